@@ -62,7 +62,7 @@ func (a *agent) enrol(ctx context.Context, self *devicev1.Identity) error {
 		return err
 	}
 	token.Address = cmp.Or(a.Server, token.GetAddress())
-	device := nodelink.Device{Name: a.Name, OS: runtime.GOOS, Labels: a.Labels}
+	device := nodelink.Device{Name: a.Name, OS: runtime.GOOS, Labels: a.Labels, Whereabouts: whereabouts()}
 	if device.Name == "" {
 		if device.Name, err = os.Hostname(); err != nil {
 			return fmt.Errorf("give a --name, since the host name cannot be read: %w", err)

@@ -30,12 +30,20 @@ func (a *agent) session(ctx context.Context) (welcomed bool, err error) {
 	if err != nil {
 		return false, err
 	}
+	place := whereabouts()
+	sending.Go(func() {
+		if awaitMove(streamCtx, place) {
+			a.Log.Info("the device's zone or addresses have changed, so it connects again")
+			hangUp()
+		}
+	})
 	// A send fails with io.EOF when the server has ended the stream, and Recv then says why.
 	if err := stream.Send(&agentv1.ConnectRequest{Kind: &agentv1.ConnectRequest_Hello{Hello: &agentv1.Hello{
 		Slots:        uint32(a.Slots),
 		AwakeMs:      a.awake.awakeFor(time.Now()).Milliseconds(),
 		Holdings:     a.runner.Holdings(),
 		AgentVersion: version.String(),
+		Whereabouts:  place,
 	}}}); err != nil && !errors.Is(err, io.EOF) {
 		return false, err
 	}
@@ -57,11 +65,11 @@ func (a *agent) session(ctx context.Context) (welcomed bool, err error) {
 }
 
 func (a *agent) apply(ctx context.Context, message *agentv1.ConnectResponse) error {
-	for _, id := range message.GetWelcome().GetForget() {
-		a.runner.Forget(ids.Schedule(id))
-	}
 	for _, ack := range message.GetAcks() {
 		a.runner.Acknowledge(ack)
+	}
+	for _, id := range slices.Concat(message.GetWelcome().GetForget(), message.GetForget()) {
+		a.runner.Forget(ids.Schedule(id))
 	}
 	for _, cancel := range message.GetCancels() {
 		a.runner.Cancel(cancel)

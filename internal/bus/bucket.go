@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
 
@@ -15,6 +16,8 @@ const maxConflicts = 100
 
 // maxKey is longer than any key. NATS closes the connection of a client whose subject is too long.
 const maxKey = 512
+
+const keepMarkers = 24 * time.Hour
 
 // Bucket is a key-value bucket of messages of one format.
 type Bucket[T any, M stored.Message[T]] struct {
@@ -112,4 +115,19 @@ func (b *Bucket[T, M]) Ensure(ctx context.Context, key string, value M) (M, erro
 		}
 		return value, nil
 	})
+}
+
+// Delete removes keys.
+func (b *Bucket[T, M]) Delete(ctx context.Context, keys []string) error {
+	for _, key := range keys {
+		if _, err := ask(ctx, func(ctx context.Context) (any, error) { return nil, b.kv.Delete(ctx, key) }); err != nil {
+			return fmt.Errorf("delete from %s in NATS: %w", b.kv.Bucket(), err)
+		}
+	}
+	if len(keys) == 0 {
+		return nil
+	}
+	// Each deletion leaves a marker, which tells mirrors of it. Old ones go only after a new one
+	// was written, since Sync waits for the bucket's last entry and so needs that to exist.
+	return b.kv.PurgeDeletes(ctx, jetstream.DeleteMarkersOlderThan(keepMarkers))
 }

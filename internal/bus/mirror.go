@@ -20,10 +20,27 @@ import (
 type Mirror[T any, M stored.Message[T]] struct {
 	*Bucket[T, M]
 
-	mu      sync.Mutex
-	values  btree.Map[string, M]
-	applied uint64
-	changed chan struct{}
+	mu        sync.Mutex
+	values    btree.Map[string, M]
+	applied   uint64
+	changed   chan struct{}
+	observers []Observer[M]
+}
+
+// Observer is told of each change, in order, before Sync counts it as made. before is nil for a new
+// key and after for a deleted one. It must be quick and must not call the mirror. An error ends Run.
+type Observer[M any] func(key string, before, after M) error
+
+// Observe passes what the copy has to the observer, and from then on each change.
+func (m *Mirror[T, M]) Observe(observer Observer[M]) (err error) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.observers = append(m.observers, observer)
+	m.values.Scan(func(key string, value M) bool {
+		err = observer(key, nil, value)
+		return err == nil
+	})
+	return err
 }
 
 // OpenMirror opens a bucket and loads it. The copy follows the bucket while Run runs.
@@ -129,10 +146,16 @@ func (m *Mirror[T, M]) apply(entry jetstream.KeyValueEntry) error {
 	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
+	var before M
 	if value == nil {
-		m.values.Delete(entry.Key())
+		before, _ = m.values.Delete(entry.Key())
 	} else {
-		m.values.Set(entry.Key(), value)
+		before, _ = m.values.Set(entry.Key(), value)
+	}
+	for _, observer := range m.observers {
+		if err := observer(entry.Key(), before, value); err != nil {
+			return fmt.Errorf("%s/%s: %w", m.kv.Bucket(), entry.Key(), err)
+		}
 	}
 	m.applied = entry.Revision()
 	close(m.changed)

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"math"
 	"os"
 	"path/filepath"
 	"time"
@@ -20,6 +21,7 @@ import (
 
 	"github.com/muster/muster/internal/apierr"
 	"github.com/muster/muster/internal/clientconfig"
+	"github.com/muster/muster/internal/command"
 	"github.com/muster/muster/internal/output"
 	"github.com/muster/muster/internal/runjson"
 )
@@ -51,6 +53,23 @@ func (c *client) run(do work) func(*cobra.Command, []string) error {
 			return err
 		}
 		return c.runAs(config, do, cmd, args)
+	}
+}
+
+// forEachCommand acts on each of its arguments, and stops at the first failure.
+func forEachCommand(client *client, use, short string, act func(ctx context.Context, c *call, name string) error) *cobra.Command {
+	return &cobra.Command{
+		Use:   use,
+		Short: short,
+		Args:  command.Args(1, math.MaxInt),
+		RunE: client.run(func(ctx context.Context, c *call, names []string) error {
+			for _, name := range names {
+				if err := act(ctx, c, name); err != nil {
+					return err
+				}
+			}
+			return nil
+		}),
 	}
 }
 

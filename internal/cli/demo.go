@@ -18,6 +18,7 @@ import (
 	runv1 "github.com/muster/muster/gen/muster/run/v1"
 	schedulev1 "github.com/muster/muster/gen/muster/schedule/v1"
 	"github.com/muster/muster/internal/command"
+	"github.com/muster/muster/internal/output"
 	"github.com/muster/muster/internal/server"
 )
 
@@ -119,5 +120,5 @@ func (d *demo) show(ctx context.Context, c *call) error {
 		}
 		return !d.stay && (failure != nil || rounds == demoRounds)
 	}}
-	return errors.Join(reader.print(ctx, c.resultsPrinter()), failure)
+	return errors.Join(reader.print(ctx, c.printer(output.Results, "node", "due_at")), failure)
 }

@@ -3,21 +3,34 @@ package cli
 import (
 	"context"
 	"errors"
+	"time"
 
 	"github.com/spf13/cobra"
 
 	nodev1 "github.com/muster/muster/gen/muster/node/v1"
 	resultsv1 "github.com/muster/muster/gen/muster/results/v1"
+	schedulev1 "github.com/muster/muster/gen/muster/schedule/v1"
 	"github.com/muster/muster/internal/command"
 	"github.com/muster/muster/internal/output"
 )
 
 func (h *historyReader) addFlags(cmd *cobra.Command) {
 	cmd.Flags().StringVar(&h.filter.Node, "node", "", "only this node's, by `name` or id")
+	cmd.Flags().StringVar(&h.filter.Statement, "statement", "", "only those of the statement with this `label`")
 	cmd.Flags().BoolVarP(&h.follow, "follow", "f", false, "go on with new ones as they arrive, until interrupted")
 }
 
-func (c *call) resultsPrinter() *output.Printer { return c.printer(output.Results, "node", "due_at") }
+// runColumns are a table's columns for a schedule's runs. History needs no scheduler, so neither
+// does this.
+func (c *call) runColumns(ctx context.Context, name string, columns ...string) []string {
+	if c.format != output.Table {
+		return columns
+	}
+	ctx, cancel := context.WithTimeout(ctx, time.Second)
+	defer cancel()
+	found, _ := c.schedules().GetSchedule(ctx, &schedulev1.GetScheduleRequest{Name: name})
+	return withStatement(found.GetSchedule(), columns...)
+}
 
 func resultsCommand(client *client) *cobra.Command {
 	reader := &historyReader{filter: &resultsv1.RunFilter{Results: true}}
@@ -27,7 +40,7 @@ func resultsCommand(client *client) *cobra.Command {
 		Args:  command.Args(1, 1),
 		RunE: client.run(func(ctx context.Context, c *call, args []string) error {
 			reader.call, reader.filter.Schedule = c, args[0]
-			printer := c.resultsPrinter()
+			printer := c.printer(output.Results, c.runColumns(ctx, args[0], "node", "due_at")...)
 			err := reader.print(ctx, printer)
 			if err == nil && printer.Count() == 0 && !reader.follow {
 				c.notef("No saved results yet. `muster runs %s` also shows the runs that returned no rows.", args[0])
@@ -49,7 +62,7 @@ func runsCommand(client *client) *cobra.Command {
 		RunE: client.run(func(ctx context.Context, c *call, args []string) error {
 			reader.call, reader.filter.Schedule = c, args[0]
 			waitingPage := func(token string) ([]*nodev1.WaitingRun, string, error) {
-				page, err := nodev1.NewNodeServiceClient(c.conn).ListWaitingRuns(ctx,
+				page, err := c.nodes().ListWaitingRuns(ctx,
 					&nodev1.ListWaitingRunsRequest{Schedule: args[0], Node: reader.filter.GetNode(), PageToken: token})
 				return page.GetRuns(), page.GetNextPageToken(), err
 			}
@@ -59,7 +72,7 @@ func runsCommand(client *client) *cobra.Command {
 			if waiting {
 				return printList(c, []string{"node", "round", "due_at", "missed", "online", "last_seen"}, "No run is waiting.", viewWaiting, waitingPage)
 			}
-			printer := c.printer(output.List, "node", "round", "due_at", "received_at", "outcome", "row_count", "missed", "error")
+			printer := c.printer(output.List, c.runColumns(ctx, args[0], "node", "round", "due_at", "received_at", "outcome", "row_count", "missed", "error")...)
 			if err := reader.print(ctx, printer); err != nil || reader.follow {
 				return err
 			}

@@ -1,51 +1,111 @@
 package cli
 
 import (
+	"cmp"
 	"context"
+	"fmt"
 	"strings"
 
 	"github.com/spf13/cobra"
 
 	schedulev1 "github.com/muster/muster/gen/muster/schedule/v1"
 	"github.com/muster/muster/internal/command"
+	"github.com/muster/muster/internal/target"
+	"github.com/muster/muster/internal/timing"
 )
 
+type statementView struct {
+	Label     string   `json:"label,omitempty"`
+	SQL       string   `json:"sql"`
+	Discovery []string `json:"discovery,omitempty"`
+	Key       []string `json:"key,omitempty"`
+}
+
 type scheduleView struct {
-	Name         string   `json:"name"`
-	UID          string   `json:"uid"`
-	State        string   `json:"state"`
-	Owner        string   `json:"owner"`
-	SQL          string   `json:"sql"`
-	Trigger      string   `json:"trigger"`
-	StartsAt     *string  `json:"starts_at"`
-	EndsAt       *string  `json:"ends_at"`
-	NextRound    *string  `json:"next_round"`
-	Timeout      string   `json:"timeout"`
-	SaveEmpty    bool     `json:"save_empty"`
-	Destinations []string `json:"destinations"`
-	CreatedAt    *string  `json:"created_at"`
+	Name        string `json:"name"`
+	UID         string `json:"uid"`
+	State       string `json:"state"`
+	Owner       string `json:"owner"`
+	Description string `json:"description"`
+	// SQL is empty where there are several statements.
+	SQL          string          `json:"sql"`
+	Statements   []statementView `json:"statements"`
+	Trigger      string          `json:"trigger"`
+	Zone         string          `json:"zone"`
+	StartsAt     *string         `json:"starts_at"`
+	EndsAt       *string         `json:"ends_at"`
+	NextRound    *string         `json:"next_round"`
+	Target       string          `json:"target"`
+	CatchUp      string          `json:"catch_up"`
+	Splay        string          `json:"splay"`
+	Timeout      string          `json:"timeout"`
+	SaveEmpty    bool            `json:"save_empty"`
+	Track        bool            `json:"track"`
+	Destinations []string        `json:"destinations"`
+	Rollout      string          `json:"rollout"`
+	ManagedBy    string          `json:"managed_by"`
+	Revision     int64           `json:"revision"`
+	CreatedAt    *string         `json:"created_at"`
+}
+
+// enumName is an enum's value as users read it.
+func enumName(value fmt.Stringer, prefix string) string {
+	return strings.ToLower(strings.TrimPrefix(value.String(), prefix))
 }
 
 func viewSchedule(s *schedulev1.Schedule) scheduleView {
 	view := scheduleView{
 		Name:         s.GetName(),
 		UID:          s.GetUid(),
-		State:        strings.ToLower(strings.TrimPrefix(s.GetState().String(), "STATE_")),
+		State:        enumName(s.GetState(), "STATE_"),
 		Owner:        s.GetOwner(),
-		SQL:          s.GetStatements()[0].GetSql(),
-		Trigger:      "once",
+		Description:  s.GetDescription(),
+		Statements:   []statementView{},
+		Trigger:      timing.Describe(s.GetTrigger(), command.FormatDuration),
+		Zone:         s.GetTrigger().GetZone(),
 		StartsAt:     instant(s.GetStartTime()),
 		EndsAt:       instant(s.GetEndTime()),
 		NextRound:    instant(s.GetNextRoundTime()),
+		Target:       cmp.Or(s.GetTarget(), target.All),
+		CatchUp:      enumName(timing.CatchUp(s), "CATCH_UP_"),
+		Splay:        command.FormatDuration(s.GetSplay().AsDuration()),
 		Timeout:      command.FormatDuration(s.GetTimeout().AsDuration()),
 		SaveEmpty:    s.GetSaveEmpty(),
+		Track:        s.GetTrack(),
 		Destinations: append([]string{}, s.GetDestinations()...),
+		Rollout:      describeRollout(s),
+		ManagedBy:    s.GetManagedBy(),
+		Revision:     s.GetRevision(),
 		CreatedAt:    instant(s.GetCreateTime()),
 	}
-	if every := s.GetTrigger().GetEvery(); every != nil {
-		view.Trigger = "every " + command.FormatDuration(every.AsDuration())
+	for _, statement := range s.GetStatements() {
+		if len(s.GetStatements()) == 1 {
+			view.SQL = statement.GetSql()
+		}
+		if statement.GetLabel() != "" || len(statement.GetDiscovery())+len(statement.GetKey()) > 0 {
+			view.Statements = append(view.Statements, statementView{statement.GetLabel(), statement.GetSql(), statement.GetDiscovery(), statement.GetKey()})
+		}
 	}
 	return view
+}
+
+func describeRollout(s *schedulev1.Schedule) string {
+	var stages []string
+	for _, stage := range s.GetRollout().GetStages() {
+		stages = append(stages, fmt.Sprintf("%v%%", stage))
+	}
+	switch progress := s.GetRolloutProgress(); {
+	case len(stages) == 0:
+		return ""
+	case progress.GetState() == schedulev1.RolloutProgress_STATE_HALTED && len(progress.GetPreviousStatements()) > 0:
+		return fmt.Sprintf("halted, and all nodes run the SQL of revision %d: %s", progress.GetPreviousRevision(), progress.GetReason())
+	case progress.GetState() == schedulev1.RolloutProgress_STATE_HALTED:
+		return "halted: " + progress.GetReason()
+	case progress.GetState() == schedulev1.RolloutProgress_STATE_ROLLING:
+		return fmt.Sprintf("at %s of %s", stages[progress.GetStage()], strings.Join(stages, ","))
+	default:
+		return "complete; the next change goes to " + strings.Join(stages, ",")
+	}
 }
 
 func scheduleListCommand(client *client) *cobra.Command {
@@ -55,48 +115,17 @@ func scheduleListCommand(client *client) *cobra.Command {
 		Short: "List the schedules",
 		Args:  command.Args(0, 0),
 		RunE: client.run(func(ctx context.Context, c *call, _ []string) error {
-			columns := []string{"name", "state", "trigger", "next_round", "ends_at", "owner", "destinations"}
+			columns := []string{"name", "state", "trigger", "zone", "target", "next_round", "ends_at", "owner", "destinations"}
 			if deleted {
 				columns = append([]string{"uid"}, columns...)
 			}
 			return printList(c, columns, "No schedules yet. Make one with `muster schedule create`.", viewSchedule,
 				func(token string) ([]*schedulev1.Schedule, string, error) {
-					page, err := schedulev1.NewScheduleServiceClient(c.conn).ListSchedules(ctx,
-						&schedulev1.ListSchedulesRequest{PageToken: token, ShowDeleted: deleted})
+					page, err := c.schedules().ListSchedules(ctx, &schedulev1.ListSchedulesRequest{PageToken: token, ShowDeleted: deleted})
 					return page.GetSchedules(), page.GetNextPageToken(), err
 				})
 		}),
 	}
 	cmd.Flags().BoolVar(&deleted, "deleted", false, "also list deleted schedules, whose history can be read by uid")
 	return cmd
-}
-
-func scheduleShowCommand(client *client) *cobra.Command {
-	return &cobra.Command{
-		Use:   "show NAME",
-		Short: "Show a schedule",
-		Args:  command.Args(1, 1),
-		RunE: client.run(func(ctx context.Context, c *call, args []string) error {
-			found, err := schedulev1.NewScheduleServiceClient(c.conn).GetSchedule(ctx, &schedulev1.GetScheduleRequest{Name: args[0]})
-			if err != nil {
-				return err
-			}
-			return c.printOne(viewSchedule(found.GetSchedule()))
-		}),
-	}
-}
-
-func scheduleDeleteCommand(client *client) *cobra.Command {
-	return &cobra.Command{
-		Use:   "delete NAME",
-		Short: "End a schedule and cancel its unanswered runs; its history stays",
-		Args:  command.Args(1, 1),
-		RunE: client.run(func(ctx context.Context, c *call, args []string) error {
-			deleted, err := schedulev1.NewScheduleServiceClient(c.conn).DeleteSchedule(ctx, &schedulev1.DeleteScheduleRequest{Name: args[0]})
-			if err == nil {
-				c.notef("Deleted %s. Its history stays: muster results %s", args[0], deleted.GetSchedule().GetUid())
-			}
-			return err
-		}),
-	}
 }

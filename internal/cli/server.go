@@ -33,6 +33,7 @@ func serverCommand() *cobra.Command {
 	flags.StringVar(&config.Nodes.Address, "node-address", "", "the `address` that join tokens get (default: from --node-listen)")
 	flags.StringVar(&config.Files, "files-dir", "", "the `folder` that file destinations stay in (default: the data folder)")
 	flags.BoolVar(&config.NoFiles, "no-files", false, "refuse file destinations, where no folder lasts or is shared by all replicas")
+	flags.Var(command.Duration(&config.RetireAfter), "retire-after", "retire a node that has been away for this long, such as 90d (default: never)")
 	flags.StringSliceVar(&config.Services, "services", nil, "the `services` to run, of "+strings.Join(mesh.Services(), ", ")+" (default: all)")
 	flags.StringVar(&config.NATS.URL, "nats", "", "the `URL` of a NATS server with JetStream and sync_interval: always (default: embedded)")
 	flags.StringVar(&config.NATS.CA, "nats-ca", "", "a PEM `file` with the CA of NATS's certificate (default: the system's)")

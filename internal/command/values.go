@@ -11,6 +11,8 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/pflag"
 	"github.com/xhit/go-str2duration/v2"
+
+	"github.com/muster/muster/internal/trigger"
 )
 
 // value is a flag that is read by a function.
@@ -108,24 +110,26 @@ func ParseTime(text string, now time.Time) (time.Time, error) {
 			return now.Add(d), nil
 		}
 	}
+	clock, clockErr := trigger.ParseClock(text)
 	if text = strings.Replace(strings.ToUpper(text), " ", "T", 1); text == "NOW" {
 		return now, nil
 	}
-	for _, layout := range []string{time.RFC3339, "2006-01-02T15:04Z07:00", "2006-01-02T15:04:05", "2006-01-02T15:04", time.DateOnly} {
-		if t, err := time.ParseInLocation(layout, text, now.Location()); err == nil {
+	for _, layout := range []string{time.RFC3339, "2006-01-02T15:04Z07:00"} {
+		if t, err := time.Parse(layout, text); err == nil {
 			return t, nil
 		}
 	}
-	for _, layout := range []string{time.TimeOnly, "15:04"} {
-		if clock, err := time.Parse(layout, text); err == nil {
-			on := func(day int) time.Time {
-				return time.Date(now.Year(), now.Month(), day, clock.Hour(), clock.Minute(), clock.Second(), 0, now.Location())
-			}
-			if today := on(now.Day()); !today.Before(now) {
-				return today, nil
-			}
-			return on(now.Day() + 1), nil
+	for _, layout := range []string{"2006-01-02T15:04:05", "2006-01-02T15:04", time.DateOnly} {
+		if wall, err := time.Parse(layout, text); err == nil {
+			return trigger.Wall(wall, now.Location()), nil
 		}
+	}
+	if clockErr == nil {
+		today := time.Date(now.Year(), now.Month(), now.Day(), 0, 0, 0, 0, time.UTC).Add(clock)
+		if t := trigger.Wall(today, now.Location()); !t.Before(now) {
+			return t, nil
+		}
+		return trigger.Wall(today.AddDate(0, 0, 1), now.Location()), nil
 	}
 	return time.Time{}, errors.New(`write a time as 2027-03-01T13:00:00Z, "2027-03-01 13:00", 13:00 or +10m`)
 }

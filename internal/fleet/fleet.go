@@ -3,7 +3,10 @@ package fleet
 
 import (
 	"context"
+	"iter"
+	"sync"
 
+	"github.com/tidwall/btree"
 	"google.golang.org/grpc/codes"
 
 	nodev1 "github.com/muster/muster/gen/muster/node/v1"
@@ -19,12 +22,55 @@ var Format = stored.NewFormat[nodev1.Node]("node")
 // Fleet is a copy of the node records, by id, that follows the bucket while Run runs.
 type Fleet struct {
 	*bus.Mirror[nodev1.Node, *nodev1.Node]
+
+	mu      sync.Mutex
+	byName  btree.Map[string, *nodev1.Node]
+	retired int
 }
 
 // Open loads the node records.
 func Open(ctx context.Context, b *bus.Bus) (*Fleet, error) {
 	mirror, err := bus.OpenMirror(ctx, b, "nodes", Format)
-	return &Fleet{mirror}, err
+	if err != nil {
+		return nil, err
+	}
+	f := &Fleet{Mirror: mirror}
+	return f, mirror.Observe(f.index)
+}
+
+// namePrefix ends in a byte that no name has, and that sorts before all that names have.
+func namePrefix(name string) string { return name + "\x01" }
+
+// index relies on a node's keeping its name and its record for good.
+func (f *Fleet) index(id string, before, after *nodev1.Node) error {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.byName.Set(namePrefix(after.GetName())+id, after)
+	if Retired(before) {
+		f.retired--
+	}
+	if Retired(after) {
+		f.retired++
+	}
+	return nil
+}
+
+// Retired reports whether a node is retired.
+func Retired(node *nodev1.Node) bool { return node.GetRetireTime() != nil }
+
+// Enrolled is the number of nodes that are not retired.
+func (f *Fleet) Enrolled() int {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return f.byName.Len() - f.retired
+}
+
+// AfterName is After in the order of names, and then of ids. Its keys are its own.
+func (f *Fleet) AfterName(key string) iter.Seq2[string, *nodev1.Node] {
+	f.mu.Lock()
+	snapshot := f.byName.Copy()
+	f.mu.Unlock()
+	return func(yield func(string, *nodev1.Node) bool) { snapshot.Ascend(key+"\x00", yield) }
 }
 
 // ID is the id in a stored record.
@@ -42,13 +88,19 @@ func (f *Fleet) Find(ctx context.Context, nameOrID string) ([]*nodev1.Node, erro
 		return []*nodev1.Node{node}, nil
 	}
 	var named []*nodev1.Node
-	for _, node := range f.After("") {
-		if node.GetName() == nameOrID {
-			named = append(named, node)
+	for _, node := range f.AfterName(namePrefix(nameOrID)) {
+		if node.GetName() != nameOrID {
+			break
 		}
+		named = append(named, node)
 	}
 	if len(named) == 0 {
-		return nil, apierr.New(codes.NotFound, "NODE_NOT_FOUND", "there is no node %.300q; `muster node list` shows them", nameOrID)
+		return nil, NotFound(nameOrID)
 	}
 	return named, nil
+}
+
+// NotFound is the error for a name or id that no node has.
+func NotFound(nameOrID string) error {
+	return apierr.New(codes.NotFound, "NODE_NOT_FOUND", "there is no node %.300q; `muster node list` shows them", nameOrID)
 }

@@ -9,9 +9,10 @@ import (
 
 // Device is what a device says of itself when it enrols.
 type Device struct {
-	Name   string
-	OS     string
-	Labels map[string]string
+	Name        string
+	OS          string
+	Labels      map[string]string
+	Whereabouts *agentv1.Whereabouts
 }
 
 // Enrol trades a join token for a certificate of key. It is safe to repeat with the same key.
@@ -31,6 +32,7 @@ func Enrol(ctx context.Context, token *agentv1.JoinToken, key string, device Dev
 		Name:               device.Name,
 		Labels:             device.Labels,
 		Os:                 device.OS,
+		Whereabouts:        device.Whereabouts,
 	})
 	if err != nil {
 		return identity.Credentials{}, err

@@ -14,11 +14,12 @@ import (
 
 // The limits that muster.agent.v1 states.
 const (
-	ChunkSize   = 256 << 10
-	MaxMessage  = 384 << 10
-	MaxError    = 4 << 10
-	MaxSlots    = 256
-	MaxHoldings = 2048
+	ChunkSize    = 256 << 10
+	MaxMessage   = 384 << 10
+	MaxError     = 4 << 10
+	MaxSlots     = 256
+	MaxHoldings  = 2048
+	MaxAddresses = 64
 )
 
 const (

@@ -86,7 +86,7 @@ func (r *csvRenderer) write(record []string, row object) error {
 			at = slices.Index(r.columns, key)
 		}
 		if at < 0 {
-			return fmt.Errorf("only some results have the column %q, which CSV cannot show: use -o jsonl", key)
+			return fmt.Errorf("only some results have the column %q, which CSV cannot show: use -o jsonl, or take one --statement at a time", key)
 		}
 		record[first+at] = cell(row.values[i])
 	}

@@ -32,7 +32,7 @@ type Shape int
 const (
 	// List is any number of objects.
 	List Shape = iota
-	// Single is one object, which a table shows whole, a field a line.
+	// Single is one object, which a table shows whole, a field a line, but for empty ones.
 	Single
 	// Results are objects with "rows", which a table and CSV spread out, a row a line.
 	Results

@@ -46,7 +46,7 @@ func (r *tableRenderer) line(line []byte) error {
 	}, func(row object) error {
 		if r.layout.Shape == Single {
 			for i, key := range fields.keys {
-				r.lines = append(r.lines, tableLine{cells: []string{strings.ReplaceAll(key, "_", " ") + ":"}, note: field(fields.values[i])})
+				r.describe(strings.ReplaceAll(key, "_", " ")+":", fields.values[i])
 			}
 			return nil
 		}
@@ -69,6 +69,19 @@ func (r *tableRenderer) line(line []byte) error {
 		}
 		return nil
 	})
+}
+
+// describe gives a field a line, unless it is empty, and a list of objects a line for each.
+func (r *tableRenderer) describe(title string, value jsontext.Value) {
+	if bytes.HasPrefix(value, []byte("[{")) {
+		_ = each(value, func(part jsontext.Value) error { // the decoder has checked it
+			r.describe(title, part)
+			title = ""
+			return nil
+		})
+	} else if text := field(value); text != "" {
+		r.lines = append(r.lines, tableLine{cells: []string{title}, note: text})
+	}
 }
 
 func (r *tableRenderer) fields() []string {

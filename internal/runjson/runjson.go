@@ -127,6 +127,7 @@ func appendFields(dst []byte, run *resultsv1.Run) []byte {
 	if run.GetStatement() != "" {
 		text(`,"statement":`, run.GetStatement())
 	}
+	number(`,"revision":`, run.GetRevision())
 	text(`,"node":`, run.GetNode())
 	text(`,"node_id":`, run.GetNodeId())
 	dst = append(dst, `,"labels":{`...)

@@ -39,6 +39,8 @@ type Config struct {
 	Database       string
 	// NoFiles refuses file destinations.
 	NoFiles bool
+	// RetireAfter is the absence after which a node is retired, or 0 for none.
+	RetireAfter time.Duration
 	// Ops is where to listen for probes and for Metrics, or "".
 	Ops     string
 	Metrics http.Handler

@@ -32,18 +32,22 @@ func (p *process) agreeOnStore(ctx context.Context, service, store string) error
 		"another "+service+" service on this NATS uses another store: replicas must share one, so on SQLite there can be only one")
 }
 
-func (p *process) openScheduler(_ context.Context, log *slog.Logger) error {
-	destinations, err := p.dial(mesh.Scheduler, mesh.Results)
-	if err == nil {
-		scheduler.Register(scheduler.Config{API: p.mesh.Server, Catalog: p.catalog, Results: destinations, Log: log})
+func (p *process) openScheduler(_ context.Context, log *slog.Logger) (err error) {
+	config := scheduler.Config{API: p.mesh.Server, Catalog: p.catalog, Log: log}
+	if config.Results, err = p.dial(mesh.Scheduler, mesh.Results); err != nil {
+		return err
 	}
-	return err
+	if config.Queue, err = p.dial(mesh.Scheduler, mesh.Queue); err != nil {
+		return err
+	}
+	p.runs = append(p.runs, scheduler.Open(config).Run)
+	return nil
 }
 
 func (p *process) openQueue(ctx context.Context, log *slog.Logger) (err error) {
 	config := queue.Config{
 		API: p.mesh.Server, Bus: p.bus, Catalog: p.catalog, Fleet: p.fleet, Redis: p.Redis, RedisCA: p.RedisCA,
-		Announce: p.Nodes.Address != "", Health: p.board.For(mesh.Queue), Log: log,
+		Announce: p.Nodes.Address != "", RetireAfter: p.RetireAfter, Health: p.board.For(mesh.Queue), Log: log,
 	}
 	store := "redis"
 	if p.Redis == "" {

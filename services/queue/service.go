@@ -30,6 +30,7 @@ import (
 	"github.com/muster/muster/internal/nodelink"
 	"github.com/muster/muster/internal/stored"
 	"github.com/muster/muster/internal/telemetry"
+	"github.com/muster/muster/services/queue/internal/absent"
 	"github.com/muster/muster/services/queue/internal/agenda"
 	"github.com/muster/muster/services/queue/internal/api"
 	"github.com/muster/muster/services/queue/internal/commit"
@@ -60,8 +61,10 @@ type Config struct {
 	Address  string
 	// Announce tells connected nodes the address, for when theirs stops working.
 	Announce bool
-	Health   health.Add
-	Log      *slog.Logger
+	// RetireAfter is the absence after which a node is retired, or 0 for none.
+	RetireAfter time.Duration
+	Health      health.Add
+	Log         *slog.Logger
 }
 
 // Service is a queue replica.
@@ -73,6 +76,7 @@ type Service struct {
 	committer *commit.Committer
 	hub       *session.Hub
 	sweeper   *sweep.Sweeper
+	retirer   *absent.Retirer
 }
 
 // agents is the AgentService.
@@ -135,15 +139,16 @@ func (s *Service) assemble(ctx context.Context, config Config) error {
 	s.sweeper = &sweep.Sweeper{
 		Agenda: keeper, Sweeps: sweeps, Fleet: config.Fleet, Waiting: reader, Committer: s.committer, Log: config.Log,
 	}
+	s.retirer = &absent.Retirer{After: config.RetireAfter, Fleet: config.Fleet, Waiting: reader, Log: config.Log}
 	s.hub = session.NewHub(session.Config{
-		Fleet: config.Fleet, Agenda: keeper, Store: s.store, Replica: s.replica,
+		NATS: config.Bus.Conn, Fleet: config.Fleet, Agenda: keeper, Store: s.store, Replica: s.replica,
 		Committer: s.committer, Tickets: ticket.NewSigner(ticketKey), Log: config.Log,
 	})
 	if config.Announce {
 		s.hub.Announce = config.Address
 	}
 	nodev1.RegisterNodeServiceServer(config.API, &api.Nodes{
-		Tokens: tokens, Fleet: config.Fleet, Catalog: config.Catalog, Agenda: keeper, Waiting: reader,
+		Tokens: tokens, NATS: config.Bus.Conn, Fleet: config.Fleet, Agenda: keeper, Waiting: reader, Log: config.Log,
 	})
 
 	host, _, _ := net.SplitHostPort(config.Address)
@@ -168,12 +173,12 @@ func (s *Service) observe(ctx context.Context, config Config) {
 		return s.committer.Saving.Check(ctx)
 	})
 	config.Health("nodes", func(context.Context) (string, error) {
-		return fmt.Sprintf("%d connected here, of %d enrolled", s.hub.Count(), config.Fleet.Len()), nil
+		return fmt.Sprintf("%d connected here, of %d enrolled", s.hub.Count(), config.Fleet.Enrolled()), nil
 	})
 	telemetry.Gauge(ctx, "muster.nodes.connected", "", "Nodes connected to this replica.",
 		func(_ context.Context, observe telemetry.Observe) { observe(float64(s.hub.Count())) })
 	telemetry.Gauge(ctx, "muster.nodes.enrolled", "", "Nodes enrolled in all.",
-		func(_ context.Context, observe telemetry.Observe) { observe(float64(config.Fleet.Len())) })
+		func(_ context.Context, observe telemetry.Observe) { observe(float64(config.Fleet.Enrolled())) })
 }
 
 // sharedKey is a random key that the first replica makes and all use.
@@ -190,10 +195,15 @@ func sharedKey(ctx context.Context, b *bus.Bus, name string) ([]byte, error) {
 func (s *Service) Run(ctx context.Context) error {
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { return s.sweeper.Sweeps.Run(ctx) })
-	group.Go(func() error { return s.sweeper.Agenda.Run(ctx) })
+	group.Go(func() error { s.sweeper.Agenda.Run(ctx); return nil })
 	group.Go(func() error { s.replica.Run(ctx, s.hub.Reclaim); return nil })
 	group.Go(func() error { s.committer.Run(ctx); return nil })
 	group.Go(func() error { s.sweeper.Run(ctx); return nil })
+	group.Go(func() error { return s.sweeper.RunNodes(ctx) })
+	group.Go(func() error { s.sweeper.Tidy(ctx); return nil })
+	if s.retirer.After != 0 {
+		group.Go(func() error { s.retirer.Run(ctx); return nil })
+	}
 	group.Go(func() error {
 		return s.hub.Run(ctx, func() error { return apiserver.Serve(ctx, s.server, s.listener, 0) })
 	})

@@ -2,31 +2,46 @@
 package scheduler
 
 import (
+	"context"
 	"log/slog"
 
 	"google.golang.org/grpc"
 
+	nodev1 "github.com/muster/muster/gen/muster/node/v1"
 	resultsv1 "github.com/muster/muster/gen/muster/results/v1"
 	schedulev1 "github.com/muster/muster/gen/muster/schedule/v1"
 	"github.com/muster/muster/internal/catalog"
 	"github.com/muster/muster/services/scheduler/internal/api"
+	"github.com/muster/muster/services/scheduler/internal/tend"
 )
 
 // Config is what the scheduler needs.
 type Config struct {
 	API     grpc.ServiceRegistrar
 	Catalog *catalog.Catalog
-	// Results is asked whether a schedule's destinations exist.
-	Results grpc.ClientConnInterface
-	Log     *slog.Logger
+	// Queue is asked which nodes a target has, and Results whether destinations exist and how a
+	// rollout's runs have ended.
+	Queue, Results grpc.ClientConnInterface
+	Log            *slog.Logger
 }
 
-// Register adds the scheduler's API. There is nothing to run: the queue derives each round from
-// the catalog.
-func Register(config Config) {
+// Service is a scheduler replica. It fires nothing: the queue derives each round from the catalog.
+type Service struct{ tender *tend.Tender }
+
+// Open registers the API.
+func Open(config Config) *Service {
+	nodes := nodev1.NewNodeServiceClient(config.Queue)
 	schedulev1.RegisterScheduleServiceServer(config.API, &api.Schedules{
 		Catalog:      config.Catalog,
 		Destinations: resultsv1.NewDestinationServiceClient(config.Results),
+		Nodes:        nodes,
 		Log:          config.Log,
 	})
+	return &Service{&tend.Tender{Catalog: config.Catalog, Nodes: nodes, Results: resultsv1.NewResultServiceClient(config.Results), Log: config.Log}}
+}
+
+// Run tends the catalog until ctx ends.
+func (s *Service) Run(ctx context.Context) error {
+	s.tender.Run(ctx)
+	return nil
 }

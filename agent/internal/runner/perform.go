@@ -1,6 +1,7 @@
 package runner
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -12,6 +13,7 @@ import (
 	devicev1 "github.com/muster/muster/gen/muster/device/v1"
 	runv1 "github.com/muster/muster/gen/muster/run/v1"
 	"github.com/muster/muster/internal/nodelink"
+	"github.com/muster/muster/internal/rowblock"
 )
 
 // The agent cannot tell which of the runs that were executing made it die. One death may be anyone's
@@ -37,6 +39,9 @@ func (r *Runner) perform(ctx context.Context, task *agentv1.Task, last *devicev1
 		defer r.suspects.Release(1)
 	}
 	note := r.attempt(ctx, task, last)
+	if note.ReturnedRows = last.GetReturnedRows(); note.GetAnswer() != nil {
+		note.ReturnedRows = nodelink.ReturnedRows(note.GetAnswer(), last.GetReturnedRows())
+	}
 	if r.write(note) {
 		note.Answer = nil
 	}
@@ -45,7 +50,7 @@ func (r *Runner) perform(ctx context.Context, task *agentv1.Task, last *devicev1
 
 // attempt returns the note to keep: with an answer, or without if the agent is stopping.
 func (r *Runner) attempt(ctx context.Context, task *agentv1.Task, last *devicev1.Note) *devicev1.Note {
-	note := &devicev1.Note{Run: task.GetRun(), Deaths: last.GetDeaths()}
+	note := &devicev1.Note{Run: task.GetRun(), Deaths: last.GetDeaths(), ReturnedRows: last.GetReturnedRows()}
 	if until, barred := bar(last, r.Now()); barred {
 		note.Stage, note.BarredUntilMs = devicev1.Note_STAGE_ANSWERED, until.UnixMilli()
 		note.Answer = &runv1.Answer{Attempt: note.GetDeaths(), NodeTimeMs: r.Now().UnixMilli()}
@@ -86,12 +91,15 @@ func (r *Runner) execute(ctx context.Context, task *agentv1.Task) (*runv1.Answer
 	answer, started := &runv1.Answer{NodeTimeMs: r.Now().UnixMilli()}, time.Now()
 	left := r.Limits
 	left.Timeout = min(left.Timeout, time.Duration(task.GetTimeoutMs())*time.Millisecond)
-	for _, sql := range task.GetStatements() {
+	query := func(sql string) (rowblock.Block, error) {
 		began := time.Now()
 		block, err := engine.Query(ctx, sql, left)
 		// To the engine, zero would mean its default.
 		left.Timeout, left.ResultSize = max(1, left.Timeout-time.Since(began)), max(1, left.ResultSize-block.Size)
-
+		return block, err
+	}
+	for i, sql := range task.GetStatements() {
+		block, err := gated(sql, task.GetGates()[uint32(i)], query)
 		output := &runv1.Output{Outcome: runv1.Outcome_OUTCOME_OK, RowCount: block.Rows, Size: block.Size, Digest: block.Digest[:], Block: block.Data}
 		_, cancelled := errors.AsType[cancelledError](err)
 		switch {
@@ -113,6 +121,20 @@ func (r *Runner) execute(ctx context.Context, task *agentv1.Task) (*runv1.Answer
 	}
 	answer.ElapsedUs = time.Since(started).Microseconds()
 	return answer, true
+}
+
+// gated runs a statement, or the one in its gate if each discovery query returns a row.
+func gated(sql string, gate *agentv1.Gate, query func(string) (rowblock.Block, error)) (rowblock.Block, error) {
+	for i, discovery := range gate.GetDiscovery() {
+		block, err := query(discovery)
+		if err != nil {
+			return block, fmt.Errorf("discovery query %d: %w", i+1, err)
+		}
+		if block.Rows == 0 {
+			return query("SELECT NULL AS discovery WHERE 0")
+		}
+	}
+	return query(cmp.Or(gate.GetSql(), sql))
 }
 
 // failure fits the cause, which may quote any data, into the protocol.

@@ -96,13 +96,13 @@ func (r *Runner) Holdings() []*agentv1.Holding {
 		return cmp.Compare(b.note.GetRun().GetRoundMs(), a.note.GetRun().GetRoundMs())
 	}) {
 		run.sent = false
-		switch ref := run.note.GetRun(); {
-		case run.held():
-			held = append(held, &agentv1.Holding{Run: ref, State: agentv1.Holding_STATE_HELD})
-		case run.note.GetStage() == devicev1.Note_STAGE_ACKNOWLEDGED:
-			others = append(others, &agentv1.Holding{Run: ref, State: agentv1.Holding_STATE_ACKNOWLEDGED})
-		default:
-			others = append(others, &agentv1.Holding{Run: ref, State: agentv1.Holding_STATE_INTERRUPTED})
+		holding := &agentv1.Holding{Run: run.note.GetRun(), State: agentv1.Holding_STATE_INTERRUPTED, ReturnedRows: run.note.GetReturnedRows()}
+		if run.held() {
+			holding.State, held = agentv1.Holding_STATE_HELD, append(held, holding)
+			continue
+		}
+		if others = append(others, holding); run.note.GetStage() == devicev1.Note_STAGE_ACKNOWLEDGED {
+			holding.State = agentv1.Holding_STATE_ACKNOWLEDGED
 		}
 	}
 	held = append(held, others...)
@@ -119,7 +119,7 @@ func (r *Runner) Start(ctx context.Context, task *agentv1.Task) bool {
 		return false
 	}
 	ctx, cancel := context.WithCancelCause(ctx)
-	started := &run{note: &devicev1.Note{Run: task.GetRun()}, cancel: cancel}
+	started := &run{note: &devicev1.Note{Run: task.GetRun(), ReturnedRows: last.note.GetReturnedRows()}, cancel: cancel}
 	r.runs[id] = started
 	r.working.Go(func() {
 		defer cancel(nil)

@@ -11,7 +11,7 @@ scheduler:
   callers: [gateway]
   stores: [nats]
 queue:
-  callers: [gateway]
+  callers: [gateway, scheduler]
   stores: [nats, redis]
   ca: nodes-ca
   sqlite: {{ not (or .Values.redis.bundled (include "muster.outside" .Values.redis)) }}

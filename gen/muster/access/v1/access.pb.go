@@ -29,9 +29,9 @@ const (
 	Role_ROLE_UNSPECIFIED Role = 0
 	// Reads schedules, nodes, runs and results.
 	Role_ROLE_VIEWER Role = 1
-	// Also creates schedules, and deletes their own.
+	// Also runs live queries, creates schedules, and changes their own.
 	Role_ROLE_ANALYST Role = 2
-	// Also manages users, join tokens, destinations and everyone's schedules.
+	// Also manages users, nodes, join tokens, destinations and everyone's schedules.
 	Role_ROLE_ADMIN Role = 3
 )
 

@@ -75,7 +75,7 @@ func (x Holding_State) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Holding_State.Descriptor instead.
 func (Holding_State) EnumDescriptor() ([]byte, []int) {
-	return file_muster_agent_v1_agent_service_proto_rawDescGZIP(), []int{6, 0}
+	return file_muster_agent_v1_agent_service_proto_rawDescGZIP(), []int{7, 0}
 }
 
 // What `muster node token` prints, as "muster1." and this message in unpadded base64url.
@@ -153,7 +153,8 @@ type EnrolRequest struct {
 	// At most 64, in Kubernetes label syntax. The join token's labels override them.
 	Labels map[string]string `protobuf:"bytes,4,rep,name=labels,proto3" json:"labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// As Go names it: linux, darwin, windows.
-	Os            string `protobuf:"bytes,5,opt,name=os,proto3" json:"os,omitempty"`
+	Os            string       `protobuf:"bytes,5,opt,name=os,proto3" json:"os,omitempty"`
+	Whereabouts   *Whereabouts `protobuf:"bytes,6,opt,name=whereabouts,proto3" json:"whereabouts,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -223,6 +224,78 @@ func (x *EnrolRequest) GetOs() string {
 	return ""
 }
 
+func (x *EnrolRequest) GetWhereabouts() *Whereabouts {
+	if x != nil {
+		return x.Whereabouts
+	}
+	return nil
+}
+
+// Where a node is. It connects again when this changes.
+type Whereabouts struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The IANA name of its zone, if it has one.
+	Zone string `protobuf:"bytes,1,opt,name=zone,proto3" json:"zone,omitempty"`
+	// Its clock's offset from UTC in seconds, for a zone that has no name or one that the server
+	// does not know.
+	UtcOffset int32 `protobuf:"zigzag32,2,opt,name=utc_offset,json=utcOffset,proto3" json:"utc_offset,omitempty"`
+	// The IP addresses of its interfaces, without loopback and link-local ones. At most 64.
+	Addresses     []string `protobuf:"bytes,3,rep,name=addresses,proto3" json:"addresses,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Whereabouts) Reset() {
+	*x = Whereabouts{}
+	mi := &file_muster_agent_v1_agent_service_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Whereabouts) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Whereabouts) ProtoMessage() {}
+
+func (x *Whereabouts) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_agent_v1_agent_service_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Whereabouts.ProtoReflect.Descriptor instead.
+func (*Whereabouts) Descriptor() ([]byte, []int) {
+	return file_muster_agent_v1_agent_service_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *Whereabouts) GetZone() string {
+	if x != nil {
+		return x.Zone
+	}
+	return ""
+}
+
+func (x *Whereabouts) GetUtcOffset() int32 {
+	if x != nil {
+		return x.UtcOffset
+	}
+	return 0
+}
+
+func (x *Whereabouts) GetAddresses() []string {
+	if x != nil {
+		return x.Addresses
+	}
+	return nil
+}
+
 // The node's identity.
 type EnrolResponse struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
@@ -237,7 +310,7 @@ type EnrolResponse struct {
 
 func (x *EnrolResponse) Reset() {
 	*x = EnrolResponse{}
-	mi := &file_muster_agent_v1_agent_service_proto_msgTypes[2]
+	mi := &file_muster_agent_v1_agent_service_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -249,7 +322,7 @@ func (x *EnrolResponse) String() string {
 func (*EnrolResponse) ProtoMessage() {}
 
 func (x *EnrolResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_agent_v1_agent_service_proto_msgTypes[2]
+	mi := &file_muster_agent_v1_agent_service_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -262,7 +335,7 @@ func (x *EnrolResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EnrolResponse.ProtoReflect.Descriptor instead.
 func (*EnrolResponse) Descriptor() ([]byte, []int) {
-	return file_muster_agent_v1_agent_service_proto_rawDescGZIP(), []int{2}
+	return file_muster_agent_v1_agent_service_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *EnrolResponse) GetNodeId() string {
@@ -301,7 +374,7 @@ type ConnectRequest struct {
 
 func (x *ConnectRequest) Reset() {
 	*x = ConnectRequest{}
-	mi := &file_muster_agent_v1_agent_service_proto_msgTypes[3]
+	mi := &file_muster_agent_v1_agent_service_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -313,7 +386,7 @@ func (x *ConnectRequest) String() string {
 func (*ConnectRequest) ProtoMessage() {}
 
 func (x *ConnectRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_agent_v1_agent_service_proto_msgTypes[3]
+	mi := &file_muster_agent_v1_agent_service_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -326,7 +399,7 @@ func (x *ConnectRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ConnectRequest.ProtoReflect.Descriptor instead.
 func (*ConnectRequest) Descriptor() ([]byte, []int) {
-	return file_muster_agent_v1_agent_service_proto_rawDescGZIP(), []int{3}
+	return file_muster_agent_v1_agent_service_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *ConnectRequest) GetKind() isConnectRequest_Kind {
@@ -389,17 +462,19 @@ func (*ConnectRequest_Chunk) isConnectRequest_Kind() {}
 type ConnectResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Set in the first message.
-	Welcome       *Welcome  `protobuf:"bytes,1,opt,name=welcome,proto3" json:"welcome,omitempty"`
-	Acks          []*Ack    `protobuf:"bytes,2,rep,name=acks,proto3" json:"acks,omitempty"`
-	Cancels       []*Cancel `protobuf:"bytes,3,rep,name=cancels,proto3" json:"cancels,omitempty"`
-	Tasks         []*Task   `protobuf:"bytes,4,rep,name=tasks,proto3" json:"tasks,omitempty"`
+	Welcome *Welcome  `protobuf:"bytes,1,opt,name=welcome,proto3" json:"welcome,omitempty"`
+	Acks    []*Ack    `protobuf:"bytes,2,rep,name=acks,proto3" json:"acks,omitempty"`
+	Cancels []*Cancel `protobuf:"bytes,3,rep,name=cancels,proto3" json:"cancels,omitempty"`
+	Tasks   []*Task   `protobuf:"bytes,4,rep,name=tasks,proto3" json:"tasks,omitempty"`
+	// Schedules that are over, so that the node can drop what it knows of them.
+	Forget        []uint64 `protobuf:"fixed64,5,rep,packed,name=forget,proto3" json:"forget,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ConnectResponse) Reset() {
 	*x = ConnectResponse{}
-	mi := &file_muster_agent_v1_agent_service_proto_msgTypes[4]
+	mi := &file_muster_agent_v1_agent_service_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -411,7 +486,7 @@ func (x *ConnectResponse) String() string {
 func (*ConnectResponse) ProtoMessage() {}
 
 func (x *ConnectResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_agent_v1_agent_service_proto_msgTypes[4]
+	mi := &file_muster_agent_v1_agent_service_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -424,7 +499,7 @@ func (x *ConnectResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ConnectResponse.ProtoReflect.Descriptor instead.
 func (*ConnectResponse) Descriptor() ([]byte, []int) {
-	return file_muster_agent_v1_agent_service_proto_rawDescGZIP(), []int{4}
+	return file_muster_agent_v1_agent_service_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *ConnectResponse) GetWelcome() *Welcome {
@@ -455,6 +530,13 @@ func (x *ConnectResponse) GetTasks() []*Task {
 	return nil
 }
 
+func (x *ConnectResponse) GetForget() []uint64 {
+	if x != nil {
+		return x.Forget
+	}
+	return nil
+}
+
 // The node's state, so that a reconnect is no special case.
 type Hello struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -464,15 +546,16 @@ type Hello struct {
 	// missed by the node's own absence, whatever state the server was in.
 	AwakeMs int64 `protobuf:"varint,2,opt,name=awake_ms,json=awakeMs,proto3" json:"awake_ms,omitempty"`
 	// The node's latest run of each schedule, at most 2,048.
-	Holdings      []*Holding `protobuf:"bytes,3,rep,name=holdings,proto3" json:"holdings,omitempty"`
-	AgentVersion  string     `protobuf:"bytes,4,opt,name=agent_version,json=agentVersion,proto3" json:"agent_version,omitempty"`
+	Holdings      []*Holding   `protobuf:"bytes,3,rep,name=holdings,proto3" json:"holdings,omitempty"`
+	AgentVersion  string       `protobuf:"bytes,4,opt,name=agent_version,json=agentVersion,proto3" json:"agent_version,omitempty"`
+	Whereabouts   *Whereabouts `protobuf:"bytes,5,opt,name=whereabouts,proto3" json:"whereabouts,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Hello) Reset() {
 	*x = Hello{}
-	mi := &file_muster_agent_v1_agent_service_proto_msgTypes[5]
+	mi := &file_muster_agent_v1_agent_service_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -484,7 +567,7 @@ func (x *Hello) String() string {
 func (*Hello) ProtoMessage() {}
 
 func (x *Hello) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_agent_v1_agent_service_proto_msgTypes[5]
+	mi := &file_muster_agent_v1_agent_service_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -497,7 +580,7 @@ func (x *Hello) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Hello.ProtoReflect.Descriptor instead.
 func (*Hello) Descriptor() ([]byte, []int) {
-	return file_muster_agent_v1_agent_service_proto_rawDescGZIP(), []int{5}
+	return file_muster_agent_v1_agent_service_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Hello) GetSlots() uint32 {
@@ -528,18 +611,27 @@ func (x *Hello) GetAgentVersion() string {
 	return ""
 }
 
+func (x *Hello) GetWhereabouts() *Whereabouts {
+	if x != nil {
+		return x.Whereabouts
+	}
+	return nil
+}
+
 // A run that the node knows of.
 type Holding struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Run           *RunRef                `protobuf:"bytes,1,opt,name=run,proto3" json:"run,omitempty"`
-	State         Holding_State          `protobuf:"varint,2,opt,name=state,proto3,enum=muster.agent.v1.Holding_State" json:"state,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Run   *RunRef                `protobuf:"bytes,1,opt,name=run,proto3" json:"run,omitempty"`
+	State Holding_State          `protobuf:"varint,2,opt,name=state,proto3,enum=muster.agent.v1.Holding_State" json:"state,omitempty"`
+	// The schedule's last run that did not fail returned rows. This too restores what the server lost.
+	ReturnedRows  bool `protobuf:"varint,3,opt,name=returned_rows,json=returnedRows,proto3" json:"returned_rows,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Holding) Reset() {
 	*x = Holding{}
-	mi := &file_muster_agent_v1_agent_service_proto_msgTypes[6]
+	mi := &file_muster_agent_v1_agent_service_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -551,7 +643,7 @@ func (x *Holding) String() string {
 func (*Holding) ProtoMessage() {}
 
 func (x *Holding) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_agent_v1_agent_service_proto_msgTypes[6]
+	mi := &file_muster_agent_v1_agent_service_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -564,7 +656,7 @@ func (x *Holding) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Holding.ProtoReflect.Descriptor instead.
 func (*Holding) Descriptor() ([]byte, []int) {
-	return file_muster_agent_v1_agent_service_proto_rawDescGZIP(), []int{6}
+	return file_muster_agent_v1_agent_service_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Holding) GetRun() *RunRef {
@@ -581,6 +673,13 @@ func (x *Holding) GetState() Holding_State {
 	return Holding_STATE_UNSPECIFIED
 }
 
+func (x *Holding) GetReturnedRows() bool {
+	if x != nil {
+		return x.ReturnedRows
+	}
+	return false
+}
+
 // Names a run of this node.
 type RunRef struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
@@ -595,7 +694,7 @@ type RunRef struct {
 
 func (x *RunRef) Reset() {
 	*x = RunRef{}
-	mi := &file_muster_agent_v1_agent_service_proto_msgTypes[7]
+	mi := &file_muster_agent_v1_agent_service_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -607,7 +706,7 @@ func (x *RunRef) String() string {
 func (*RunRef) ProtoMessage() {}
 
 func (x *RunRef) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_agent_v1_agent_service_proto_msgTypes[7]
+	mi := &file_muster_agent_v1_agent_service_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -620,7 +719,7 @@ func (x *RunRef) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RunRef.ProtoReflect.Descriptor instead.
 func (*RunRef) Descriptor() ([]byte, []int) {
-	return file_muster_agent_v1_agent_service_proto_rawDescGZIP(), []int{7}
+	return file_muster_agent_v1_agent_service_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *RunRef) GetSchedule() uint64 {
@@ -658,7 +757,7 @@ type Welcome struct {
 
 func (x *Welcome) Reset() {
 	*x = Welcome{}
-	mi := &file_muster_agent_v1_agent_service_proto_msgTypes[8]
+	mi := &file_muster_agent_v1_agent_service_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -670,7 +769,7 @@ func (x *Welcome) String() string {
 func (*Welcome) ProtoMessage() {}
 
 func (x *Welcome) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_agent_v1_agent_service_proto_msgTypes[8]
+	mi := &file_muster_agent_v1_agent_service_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -683,7 +782,7 @@ func (x *Welcome) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Welcome.ProtoReflect.Descriptor instead.
 func (*Welcome) Descriptor() ([]byte, []int) {
-	return file_muster_agent_v1_agent_service_proto_rawDescGZIP(), []int{8}
+	return file_muster_agent_v1_agent_service_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Welcome) GetForget() []uint64 {
@@ -705,19 +804,22 @@ type Task struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Run   *RunRef                `protobuf:"bytes,1,opt,name=run,proto3" json:"run,omitempty"`
 	// For the node's logs.
-	ScheduleName string   `protobuf:"bytes,2,opt,name=schedule_name,json=scheduleName,proto3" json:"schedule_name,omitempty"`
-	Statements   []string `protobuf:"bytes,3,rep,name=statements,proto3" json:"statements,omitempty"`
+	ScheduleName string `protobuf:"bytes,2,opt,name=schedule_name,json=scheduleName,proto3" json:"schedule_name,omitempty"`
+	// One that has a gate is empty here, so that an agent that knows of no gates cannot run it.
+	Statements []string `protobuf:"bytes,3,rep,name=statements,proto3" json:"statements,omitempty"`
 	// For all statements together.
 	TimeoutMs int64 `protobuf:"varint,4,opt,name=timeout_ms,json=timeoutMs,proto3" json:"timeout_ms,omitempty"`
 	// Higher is more important. 0 while nothing ranks runs.
-	Rank          int64 `protobuf:"varint,5,opt,name=rank,proto3" json:"rank,omitempty"`
+	Rank int64 `protobuf:"varint,5,opt,name=rank,proto3" json:"rank,omitempty"`
+	// By index into statements.
+	Gates         map[uint32]*Gate `protobuf:"bytes,6,rep,name=gates,proto3" json:"gates,omitempty" protobuf_key:"varint,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Task) Reset() {
 	*x = Task{}
-	mi := &file_muster_agent_v1_agent_service_proto_msgTypes[9]
+	mi := &file_muster_agent_v1_agent_service_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -729,7 +831,7 @@ func (x *Task) String() string {
 func (*Task) ProtoMessage() {}
 
 func (x *Task) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_agent_v1_agent_service_proto_msgTypes[9]
+	mi := &file_muster_agent_v1_agent_service_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -742,7 +844,7 @@ func (x *Task) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Task.ProtoReflect.Descriptor instead.
 func (*Task) Descriptor() ([]byte, []int) {
-	return file_muster_agent_v1_agent_service_proto_rawDescGZIP(), []int{9}
+	return file_muster_agent_v1_agent_service_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Task) GetRun() *RunRef {
@@ -780,6 +882,66 @@ func (x *Task) GetRank() int64 {
 	return 0
 }
 
+func (x *Task) GetGates() map[uint32]*Gate {
+	if x != nil {
+		return x.Gates
+	}
+	return nil
+}
+
+// A statement that runs only if each discovery query returns a row, and is otherwise `empty`.
+type Gate struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Discovery     []string               `protobuf:"bytes,1,rep,name=discovery,proto3" json:"discovery,omitempty"`
+	Sql           string                 `protobuf:"bytes,2,opt,name=sql,proto3" json:"sql,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Gate) Reset() {
+	*x = Gate{}
+	mi := &file_muster_agent_v1_agent_service_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Gate) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Gate) ProtoMessage() {}
+
+func (x *Gate) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_agent_v1_agent_service_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Gate.ProtoReflect.Descriptor instead.
+func (*Gate) Descriptor() ([]byte, []int) {
+	return file_muster_agent_v1_agent_service_proto_rawDescGZIP(), []int{11}
+}
+
+func (x *Gate) GetDiscovery() []string {
+	if x != nil {
+		return x.Discovery
+	}
+	return nil
+}
+
+func (x *Gate) GetSql() string {
+	if x != nil {
+		return x.Sql
+	}
+	return ""
+}
+
 // Stops a run. The node answers `cancelled`, or with the result if it already has one.
 type Cancel struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -791,7 +953,7 @@ type Cancel struct {
 
 func (x *Cancel) Reset() {
 	*x = Cancel{}
-	mi := &file_muster_agent_v1_agent_service_proto_msgTypes[10]
+	mi := &file_muster_agent_v1_agent_service_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -803,7 +965,7 @@ func (x *Cancel) String() string {
 func (*Cancel) ProtoMessage() {}
 
 func (x *Cancel) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_agent_v1_agent_service_proto_msgTypes[10]
+	mi := &file_muster_agent_v1_agent_service_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -816,7 +978,7 @@ func (x *Cancel) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Cancel.ProtoReflect.Descriptor instead.
 func (*Cancel) Descriptor() ([]byte, []int) {
-	return file_muster_agent_v1_agent_service_proto_rawDescGZIP(), []int{10}
+	return file_muster_agent_v1_agent_service_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Cancel) GetRun() *RunRef {
@@ -846,7 +1008,7 @@ type Result struct {
 
 func (x *Result) Reset() {
 	*x = Result{}
-	mi := &file_muster_agent_v1_agent_service_proto_msgTypes[11]
+	mi := &file_muster_agent_v1_agent_service_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -858,7 +1020,7 @@ func (x *Result) String() string {
 func (*Result) ProtoMessage() {}
 
 func (x *Result) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_agent_v1_agent_service_proto_msgTypes[11]
+	mi := &file_muster_agent_v1_agent_service_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -871,7 +1033,7 @@ func (x *Result) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Result.ProtoReflect.Descriptor instead.
 func (*Result) Descriptor() ([]byte, []int) {
-	return file_muster_agent_v1_agent_service_proto_rawDescGZIP(), []int{11}
+	return file_muster_agent_v1_agent_service_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Result) GetRun() *RunRef {
@@ -905,7 +1067,7 @@ type Chunk struct {
 
 func (x *Chunk) Reset() {
 	*x = Chunk{}
-	mi := &file_muster_agent_v1_agent_service_proto_msgTypes[12]
+	mi := &file_muster_agent_v1_agent_service_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -917,7 +1079,7 @@ func (x *Chunk) String() string {
 func (*Chunk) ProtoMessage() {}
 
 func (x *Chunk) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_agent_v1_agent_service_proto_msgTypes[12]
+	mi := &file_muster_agent_v1_agent_service_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -930,7 +1092,7 @@ func (x *Chunk) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Chunk.ProtoReflect.Descriptor instead.
 func (*Chunk) Descriptor() ([]byte, []int) {
-	return file_muster_agent_v1_agent_service_proto_rawDescGZIP(), []int{12}
+	return file_muster_agent_v1_agent_service_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Chunk) GetRun() *RunRef {
@@ -973,7 +1135,7 @@ type Ack struct {
 
 func (x *Ack) Reset() {
 	*x = Ack{}
-	mi := &file_muster_agent_v1_agent_service_proto_msgTypes[13]
+	mi := &file_muster_agent_v1_agent_service_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -985,7 +1147,7 @@ func (x *Ack) String() string {
 func (*Ack) ProtoMessage() {}
 
 func (x *Ack) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_agent_v1_agent_service_proto_msgTypes[13]
+	mi := &file_muster_agent_v1_agent_service_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -998,7 +1160,7 @@ func (x *Ack) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Ack.ProtoReflect.Descriptor instead.
 func (*Ack) Descriptor() ([]byte, []int) {
-	return file_muster_agent_v1_agent_service_proto_rawDescGZIP(), []int{13}
+	return file_muster_agent_v1_agent_service_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Ack) GetRun() *RunRef {
@@ -1023,16 +1185,22 @@ const file_muster_agent_v1_agent_service_proto_rawDesc = "" +
 	"\tJoinToken\x12\x18\n" +
 	"\aaddress\x18\x01 \x01(\tR\aaddress\x12\x15\n" +
 	"\x06ca_pin\x18\x02 \x01(\fR\x05caPin\x12\x16\n" +
-	"\x06secret\x18\x03 \x01(\fR\x06secret\"\xf9\x01\n" +
+	"\x06secret\x18\x03 \x01(\fR\x06secret\"\xb9\x02\n" +
 	"\fEnrolRequest\x12\x16\n" +
 	"\x06secret\x18\x01 \x01(\fR\x06secret\x12/\n" +
 	"\x13certificate_request\x18\x02 \x01(\fR\x12certificateRequest\x12\x12\n" +
 	"\x04name\x18\x03 \x01(\tR\x04name\x12A\n" +
 	"\x06labels\x18\x04 \x03(\v2).muster.agent.v1.EnrolRequest.LabelsEntryR\x06labels\x12\x0e\n" +
-	"\x02os\x18\x05 \x01(\tR\x02os\x1a9\n" +
+	"\x02os\x18\x05 \x01(\tR\x02os\x12>\n" +
+	"\vwhereabouts\x18\x06 \x01(\v2\x1c.muster.agent.v1.WhereaboutsR\vwhereabouts\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"q\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"^\n" +
+	"\vWhereabouts\x12\x12\n" +
+	"\x04zone\x18\x01 \x01(\tR\x04zone\x12\x1d\n" +
+	"\n" +
+	"utc_offset\x18\x02 \x01(\x11R\tutcOffset\x12\x1c\n" +
+	"\taddresses\x18\x03 \x03(\tR\taddresses\"q\n" +
 	"\rEnrolResponse\x12\x17\n" +
 	"\anode_id\x18\x01 \x01(\tR\x06nodeId\x12 \n" +
 	"\vcertificate\x18\x02 \x01(\fR\vcertificate\x12%\n" +
@@ -1041,20 +1209,23 @@ const file_muster_agent_v1_agent_service_proto_rawDesc = "" +
 	"\x05hello\x18\x01 \x01(\v2\x16.muster.agent.v1.HelloH\x00R\x05hello\x121\n" +
 	"\x06result\x18\x02 \x01(\v2\x17.muster.agent.v1.ResultH\x00R\x06result\x12.\n" +
 	"\x05chunk\x18\x03 \x01(\v2\x16.muster.agent.v1.ChunkH\x00R\x05chunkB\x06\n" +
-	"\x04kind\"\xcf\x01\n" +
+	"\x04kind\"\xe7\x01\n" +
 	"\x0fConnectResponse\x122\n" +
 	"\awelcome\x18\x01 \x01(\v2\x18.muster.agent.v1.WelcomeR\awelcome\x12(\n" +
 	"\x04acks\x18\x02 \x03(\v2\x14.muster.agent.v1.AckR\x04acks\x121\n" +
 	"\acancels\x18\x03 \x03(\v2\x17.muster.agent.v1.CancelR\acancels\x12+\n" +
-	"\x05tasks\x18\x04 \x03(\v2\x15.muster.agent.v1.TaskR\x05tasks\"\x93\x01\n" +
+	"\x05tasks\x18\x04 \x03(\v2\x15.muster.agent.v1.TaskR\x05tasks\x12\x16\n" +
+	"\x06forget\x18\x05 \x03(\x06R\x06forget\"\xd3\x01\n" +
 	"\x05Hello\x12\x14\n" +
 	"\x05slots\x18\x01 \x01(\rR\x05slots\x12\x19\n" +
 	"\bawake_ms\x18\x02 \x01(\x03R\aawakeMs\x124\n" +
 	"\bholdings\x18\x03 \x03(\v2\x18.muster.agent.v1.HoldingR\bholdings\x12#\n" +
-	"\ragent_version\x18\x04 \x01(\tR\fagentVersion\"\xc9\x01\n" +
+	"\ragent_version\x18\x04 \x01(\tR\fagentVersion\x12>\n" +
+	"\vwhereabouts\x18\x05 \x01(\v2\x1c.muster.agent.v1.WhereaboutsR\vwhereabouts\"\xee\x01\n" +
 	"\aHolding\x12)\n" +
 	"\x03run\x18\x01 \x01(\v2\x17.muster.agent.v1.RunRefR\x03run\x124\n" +
-	"\x05state\x18\x02 \x01(\x0e2\x1e.muster.agent.v1.Holding.StateR\x05state\"]\n" +
+	"\x05state\x18\x02 \x01(\x0e2\x1e.muster.agent.v1.Holding.StateR\x05state\x12#\n" +
+	"\rreturned_rows\x18\x03 \x01(\bR\freturnedRows\"]\n" +
 	"\x05State\x12\x15\n" +
 	"\x11STATE_UNSPECIFIED\x10\x00\x12\x0e\n" +
 	"\n" +
@@ -1067,7 +1238,7 @@ const file_muster_agent_v1_agent_service_proto_rawDesc = "" +
 	"\x06ticket\x18\x03 \x01(\fR\x06ticket\";\n" +
 	"\aWelcome\x12\x16\n" +
 	"\x06forget\x18\x01 \x03(\x06R\x06forget\x12\x18\n" +
-	"\aaddress\x18\x02 \x01(\tR\aaddress\"\xa9\x01\n" +
+	"\aaddress\x18\x02 \x01(\tR\aaddress\"\xb2\x02\n" +
 	"\x04Task\x12)\n" +
 	"\x03run\x18\x01 \x01(\v2\x17.muster.agent.v1.RunRefR\x03run\x12#\n" +
 	"\rschedule_name\x18\x02 \x01(\tR\fscheduleName\x12\x1e\n" +
@@ -1076,7 +1247,15 @@ const file_muster_agent_v1_agent_service_proto_rawDesc = "" +
 	"statements\x12\x1d\n" +
 	"\n" +
 	"timeout_ms\x18\x04 \x01(\x03R\ttimeoutMs\x12\x12\n" +
-	"\x04rank\x18\x05 \x01(\x03R\x04rank\"K\n" +
+	"\x04rank\x18\x05 \x01(\x03R\x04rank\x126\n" +
+	"\x05gates\x18\x06 \x03(\v2 .muster.agent.v1.Task.GatesEntryR\x05gates\x1aO\n" +
+	"\n" +
+	"GatesEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\rR\x03key\x12+\n" +
+	"\x05value\x18\x02 \x01(\v2\x15.muster.agent.v1.GateR\x05value:\x028\x01\"6\n" +
+	"\x04Gate\x12\x1c\n" +
+	"\tdiscovery\x18\x01 \x03(\tR\tdiscovery\x12\x10\n" +
+	"\x03sql\x18\x02 \x01(\tR\x03sql\"K\n" +
 	"\x06Cancel\x12)\n" +
 	"\x03run\x18\x01 \x01(\v2\x17.muster.agent.v1.RunRefR\x03run\x12\x16\n" +
 	"\x06reason\x18\x02 \x01(\tR\x06reason\"b\n" +
@@ -1109,53 +1288,60 @@ func file_muster_agent_v1_agent_service_proto_rawDescGZIP() []byte {
 }
 
 var file_muster_agent_v1_agent_service_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_muster_agent_v1_agent_service_proto_msgTypes = make([]protoimpl.MessageInfo, 15)
+var file_muster_agent_v1_agent_service_proto_msgTypes = make([]protoimpl.MessageInfo, 18)
 var file_muster_agent_v1_agent_service_proto_goTypes = []any{
 	(Holding_State)(0),      // 0: muster.agent.v1.Holding.State
 	(*JoinToken)(nil),       // 1: muster.agent.v1.JoinToken
 	(*EnrolRequest)(nil),    // 2: muster.agent.v1.EnrolRequest
-	(*EnrolResponse)(nil),   // 3: muster.agent.v1.EnrolResponse
-	(*ConnectRequest)(nil),  // 4: muster.agent.v1.ConnectRequest
-	(*ConnectResponse)(nil), // 5: muster.agent.v1.ConnectResponse
-	(*Hello)(nil),           // 6: muster.agent.v1.Hello
-	(*Holding)(nil),         // 7: muster.agent.v1.Holding
-	(*RunRef)(nil),          // 8: muster.agent.v1.RunRef
-	(*Welcome)(nil),         // 9: muster.agent.v1.Welcome
-	(*Task)(nil),            // 10: muster.agent.v1.Task
-	(*Cancel)(nil),          // 11: muster.agent.v1.Cancel
-	(*Result)(nil),          // 12: muster.agent.v1.Result
-	(*Chunk)(nil),           // 13: muster.agent.v1.Chunk
-	(*Ack)(nil),             // 14: muster.agent.v1.Ack
-	nil,                     // 15: muster.agent.v1.EnrolRequest.LabelsEntry
-	(*v1.Answer)(nil),       // 16: muster.run.v1.Answer
+	(*Whereabouts)(nil),     // 3: muster.agent.v1.Whereabouts
+	(*EnrolResponse)(nil),   // 4: muster.agent.v1.EnrolResponse
+	(*ConnectRequest)(nil),  // 5: muster.agent.v1.ConnectRequest
+	(*ConnectResponse)(nil), // 6: muster.agent.v1.ConnectResponse
+	(*Hello)(nil),           // 7: muster.agent.v1.Hello
+	(*Holding)(nil),         // 8: muster.agent.v1.Holding
+	(*RunRef)(nil),          // 9: muster.agent.v1.RunRef
+	(*Welcome)(nil),         // 10: muster.agent.v1.Welcome
+	(*Task)(nil),            // 11: muster.agent.v1.Task
+	(*Gate)(nil),            // 12: muster.agent.v1.Gate
+	(*Cancel)(nil),          // 13: muster.agent.v1.Cancel
+	(*Result)(nil),          // 14: muster.agent.v1.Result
+	(*Chunk)(nil),           // 15: muster.agent.v1.Chunk
+	(*Ack)(nil),             // 16: muster.agent.v1.Ack
+	nil,                     // 17: muster.agent.v1.EnrolRequest.LabelsEntry
+	nil,                     // 18: muster.agent.v1.Task.GatesEntry
+	(*v1.Answer)(nil),       // 19: muster.run.v1.Answer
 }
 var file_muster_agent_v1_agent_service_proto_depIdxs = []int32{
-	15, // 0: muster.agent.v1.EnrolRequest.labels:type_name -> muster.agent.v1.EnrolRequest.LabelsEntry
-	6,  // 1: muster.agent.v1.ConnectRequest.hello:type_name -> muster.agent.v1.Hello
-	12, // 2: muster.agent.v1.ConnectRequest.result:type_name -> muster.agent.v1.Result
-	13, // 3: muster.agent.v1.ConnectRequest.chunk:type_name -> muster.agent.v1.Chunk
-	9,  // 4: muster.agent.v1.ConnectResponse.welcome:type_name -> muster.agent.v1.Welcome
-	14, // 5: muster.agent.v1.ConnectResponse.acks:type_name -> muster.agent.v1.Ack
-	11, // 6: muster.agent.v1.ConnectResponse.cancels:type_name -> muster.agent.v1.Cancel
-	10, // 7: muster.agent.v1.ConnectResponse.tasks:type_name -> muster.agent.v1.Task
-	7,  // 8: muster.agent.v1.Hello.holdings:type_name -> muster.agent.v1.Holding
-	8,  // 9: muster.agent.v1.Holding.run:type_name -> muster.agent.v1.RunRef
-	0,  // 10: muster.agent.v1.Holding.state:type_name -> muster.agent.v1.Holding.State
-	8,  // 11: muster.agent.v1.Task.run:type_name -> muster.agent.v1.RunRef
-	8,  // 12: muster.agent.v1.Cancel.run:type_name -> muster.agent.v1.RunRef
-	8,  // 13: muster.agent.v1.Result.run:type_name -> muster.agent.v1.RunRef
-	16, // 14: muster.agent.v1.Result.answer:type_name -> muster.run.v1.Answer
-	8,  // 15: muster.agent.v1.Chunk.run:type_name -> muster.agent.v1.RunRef
-	8,  // 16: muster.agent.v1.Ack.run:type_name -> muster.agent.v1.RunRef
-	2,  // 17: muster.agent.v1.AgentService.Enrol:input_type -> muster.agent.v1.EnrolRequest
-	4,  // 18: muster.agent.v1.AgentService.Connect:input_type -> muster.agent.v1.ConnectRequest
-	3,  // 19: muster.agent.v1.AgentService.Enrol:output_type -> muster.agent.v1.EnrolResponse
-	5,  // 20: muster.agent.v1.AgentService.Connect:output_type -> muster.agent.v1.ConnectResponse
-	19, // [19:21] is the sub-list for method output_type
-	17, // [17:19] is the sub-list for method input_type
-	17, // [17:17] is the sub-list for extension type_name
-	17, // [17:17] is the sub-list for extension extendee
-	0,  // [0:17] is the sub-list for field type_name
+	17, // 0: muster.agent.v1.EnrolRequest.labels:type_name -> muster.agent.v1.EnrolRequest.LabelsEntry
+	3,  // 1: muster.agent.v1.EnrolRequest.whereabouts:type_name -> muster.agent.v1.Whereabouts
+	7,  // 2: muster.agent.v1.ConnectRequest.hello:type_name -> muster.agent.v1.Hello
+	14, // 3: muster.agent.v1.ConnectRequest.result:type_name -> muster.agent.v1.Result
+	15, // 4: muster.agent.v1.ConnectRequest.chunk:type_name -> muster.agent.v1.Chunk
+	10, // 5: muster.agent.v1.ConnectResponse.welcome:type_name -> muster.agent.v1.Welcome
+	16, // 6: muster.agent.v1.ConnectResponse.acks:type_name -> muster.agent.v1.Ack
+	13, // 7: muster.agent.v1.ConnectResponse.cancels:type_name -> muster.agent.v1.Cancel
+	11, // 8: muster.agent.v1.ConnectResponse.tasks:type_name -> muster.agent.v1.Task
+	8,  // 9: muster.agent.v1.Hello.holdings:type_name -> muster.agent.v1.Holding
+	3,  // 10: muster.agent.v1.Hello.whereabouts:type_name -> muster.agent.v1.Whereabouts
+	9,  // 11: muster.agent.v1.Holding.run:type_name -> muster.agent.v1.RunRef
+	0,  // 12: muster.agent.v1.Holding.state:type_name -> muster.agent.v1.Holding.State
+	9,  // 13: muster.agent.v1.Task.run:type_name -> muster.agent.v1.RunRef
+	18, // 14: muster.agent.v1.Task.gates:type_name -> muster.agent.v1.Task.GatesEntry
+	9,  // 15: muster.agent.v1.Cancel.run:type_name -> muster.agent.v1.RunRef
+	9,  // 16: muster.agent.v1.Result.run:type_name -> muster.agent.v1.RunRef
+	19, // 17: muster.agent.v1.Result.answer:type_name -> muster.run.v1.Answer
+	9,  // 18: muster.agent.v1.Chunk.run:type_name -> muster.agent.v1.RunRef
+	9,  // 19: muster.agent.v1.Ack.run:type_name -> muster.agent.v1.RunRef
+	12, // 20: muster.agent.v1.Task.GatesEntry.value:type_name -> muster.agent.v1.Gate
+	2,  // 21: muster.agent.v1.AgentService.Enrol:input_type -> muster.agent.v1.EnrolRequest
+	5,  // 22: muster.agent.v1.AgentService.Connect:input_type -> muster.agent.v1.ConnectRequest
+	4,  // 23: muster.agent.v1.AgentService.Enrol:output_type -> muster.agent.v1.EnrolResponse
+	6,  // 24: muster.agent.v1.AgentService.Connect:output_type -> muster.agent.v1.ConnectResponse
+	23, // [23:25] is the sub-list for method output_type
+	21, // [21:23] is the sub-list for method input_type
+	21, // [21:21] is the sub-list for extension type_name
+	21, // [21:21] is the sub-list for extension extendee
+	0,  // [0:21] is the sub-list for field type_name
 }
 
 func init() { file_muster_agent_v1_agent_service_proto_init() }
@@ -1163,7 +1349,7 @@ func file_muster_agent_v1_agent_service_proto_init() {
 	if File_muster_agent_v1_agent_service_proto != nil {
 		return
 	}
-	file_muster_agent_v1_agent_service_proto_msgTypes[3].OneofWrappers = []any{
+	file_muster_agent_v1_agent_service_proto_msgTypes[4].OneofWrappers = []any{
 		(*ConnectRequest_Hello)(nil),
 		(*ConnectRequest_Result)(nil),
 		(*ConnectRequest_Chunk)(nil),
@@ -1174,7 +1360,7 @@ func file_muster_agent_v1_agent_service_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_muster_agent_v1_agent_service_proto_rawDesc), len(file_muster_agent_v1_agent_service_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   15,
+			NumMessages:   18,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -35,7 +35,7 @@ const (
 type AgentServiceClient interface {
 	// Trades a join token for a client certificate. This is the only call that needs none.
 	// Repeating it with the same key returns the same node. Reasons for refusing:
-	// INVALID_JOIN_TOKEN, JOIN_TOKEN_EXPIRED, JOIN_TOKEN_USED_UP.
+	// INVALID_JOIN_TOKEN, JOIN_TOKEN_EXPIRED, JOIN_TOKEN_USED_UP, NODE_RETIRED.
 	Enrol(ctx context.Context, in *EnrolRequest, opts ...grpc.CallOption) (*EnrolResponse, error)
 	// The node's session. The node sends a Hello, waits for the Welcome, and then sends every
 	// result that has not been acknowledged. A newer session of the same node ends an older one.
@@ -85,7 +85,7 @@ type AgentService_ConnectClient = grpc.BidiStreamingClient[ConnectRequest, Conne
 type AgentServiceServer interface {
 	// Trades a join token for a client certificate. This is the only call that needs none.
 	// Repeating it with the same key returns the same node. Reasons for refusing:
-	// INVALID_JOIN_TOKEN, JOIN_TOKEN_EXPIRED, JOIN_TOKEN_USED_UP.
+	// INVALID_JOIN_TOKEN, JOIN_TOKEN_EXPIRED, JOIN_TOKEN_USED_UP, NODE_RETIRED.
 	Enrol(context.Context, *EnrolRequest) (*EnrolResponse, error)
 	// The node's session. The node sends a Hello, waits for the Welcome, and then sends every
 	// result that has not been acknowledged. A newer session of the same node ends an older one.

@@ -173,6 +173,8 @@ type Note struct {
 	Deaths uint32 `protobuf:"varint,4,opt,name=deaths,proto3" json:"deaths,omitempty"`
 	// Until this time on the node's clock, the schedule's runs fail without executing.
 	BarredUntilMs int64 `protobuf:"varint,5,opt,name=barred_until_ms,json=barredUntilMs,proto3" json:"barred_until_ms,omitempty"`
+	// The schedule's last run that did not fail returned rows.
+	ReturnedRows  bool `protobuf:"varint,6,opt,name=returned_rows,json=returnedRows,proto3" json:"returned_rows,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -242,6 +244,13 @@ func (x *Note) GetBarredUntilMs() int64 {
 	return 0
 }
 
+func (x *Note) GetReturnedRows() bool {
+	if x != nil {
+		return x.ReturnedRows
+	}
+	return false
+}
+
 var File_muster_device_v1_state_proto protoreflect.FileDescriptor
 
 const file_muster_device_v1_state_proto_rawDesc = "" +
@@ -252,13 +261,14 @@ const file_muster_device_v1_state_proto_rawDesc = "" +
 	"\vcertificate\x18\x02 \x01(\tR\vcertificate\x12%\n" +
 	"\x0eca_certificate\x18\x03 \x01(\tR\rcaCertificate\x12\x18\n" +
 	"\aaddress\x18\x04 \x01(\tR\aaddress\x12+\n" +
-	"\x11announced_address\x18\x05 \x01(\tR\x10announcedAddress\"\xb5\x02\n" +
+	"\x11announced_address\x18\x05 \x01(\tR\x10announcedAddress\"\xda\x02\n" +
 	"\x04Note\x12)\n" +
 	"\x03run\x18\x01 \x01(\v2\x17.muster.agent.v1.RunRefR\x03run\x122\n" +
 	"\x05stage\x18\x02 \x01(\x0e2\x1c.muster.device.v1.Note.StageR\x05stage\x12-\n" +
 	"\x06answer\x18\x03 \x01(\v2\x15.muster.run.v1.AnswerR\x06answer\x12\x16\n" +
 	"\x06deaths\x18\x04 \x01(\rR\x06deaths\x12&\n" +
-	"\x0fbarred_until_ms\x18\x05 \x01(\x03R\rbarredUntilMs\"_\n" +
+	"\x0fbarred_until_ms\x18\x05 \x01(\x03R\rbarredUntilMs\x12#\n" +
+	"\rreturned_rows\x18\x06 \x01(\bR\freturnedRows\"_\n" +
 	"\x05Stage\x12\x15\n" +
 	"\x11STAGE_UNSPECIFIED\x10\x00\x12\x13\n" +
 	"\x0fSTAGE_EXECUTING\x10\x01\x12\x12\n" +

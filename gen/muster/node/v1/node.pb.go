@@ -30,7 +30,7 @@ type Node struct {
 	Id string `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
 	// What the agent called itself at enrolment. Several nodes may share a name.
 	Name string `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
-	// The labels that the join token set, over those that the agent claimed.
+	// The labels that an admin or the join token set, over those that the agent claimed.
 	Labels map[string]string `protobuf:"bytes,3,rep,name=labels,proto3" json:"labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// The keys of the labels that only the agent claimed, sorted.
 	ClaimedLabels []string               `protobuf:"bytes,4,rep,name=claimed_labels,json=claimedLabels,proto3" json:"claimed_labels,omitempty"`
@@ -43,7 +43,18 @@ type Node struct {
 	// Not stored in the record. Now if it is online, and unset if it is not known.
 	LastSeenTime *timestamppb.Timestamp `protobuf:"bytes,9,opt,name=last_seen_time,json=lastSeenTime,proto3" json:"last_seen_time,omitempty"`
 	// Not stored in the record. As of its last session.
-	AgentVersion  string `protobuf:"bytes,10,opt,name=agent_version,json=agentVersion,proto3" json:"agent_version,omitempty"`
+	AgentVersion string `protobuf:"bytes,10,opt,name=agent_version,json=agentVersion,proto3" json:"agent_version,omitempty"`
+	// The IANA name of its zone, or an offset such as +05:30, as of its last session. Empty: UTC.
+	Zone string `protobuf:"bytes,11,opt,name=zone,proto3" json:"zone,omitempty"`
+	// The IP addresses of its interfaces as of its last session, sorted. If it reports none, the one
+	// that it connects from.
+	Addresses []string `protobuf:"bytes,12,rep,name=addresses,proto3" json:"addresses,omitempty"`
+	// Set while it is retired.
+	RetireTime *timestamppb.Timestamp `protobuf:"bytes,13,opt,name=retire_time,json=retireTime,proto3" json:"retire_time,omitempty"`
+	// When it was last restored.
+	RestoreTime *timestamppb.Timestamp `protobuf:"bytes,14,opt,name=restore_time,json=restoreTime,proto3" json:"restore_time,omitempty"`
+	// Only in the bucket.
+	Changes       *Changes `protobuf:"bytes,15,opt,name=changes,proto3" json:"changes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -148,11 +159,136 @@ func (x *Node) GetAgentVersion() string {
 	return ""
 }
 
+func (x *Node) GetZone() string {
+	if x != nil {
+		return x.Zone
+	}
+	return ""
+}
+
+func (x *Node) GetAddresses() []string {
+	if x != nil {
+		return x.Addresses
+	}
+	return nil
+}
+
+func (x *Node) GetRetireTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.RetireTime
+	}
+	return nil
+}
+
+func (x *Node) GetRestoreTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.RestoreTime
+	}
+	return nil
+}
+
+func (x *Node) GetChanges() *Changes {
+	if x != nil {
+		return x.Changes
+	}
+	return nil
+}
+
+// What tells since when a node has been in a target. Times are Unix milliseconds.
+type Changes struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// How often the record has changed.
+	Count int64 `protobuf:"varint,1,opt,name=count,proto3" json:"count,omitempty"`
+	// When each label was last set or removed, for the latest 256 keys.
+	LabelMs     map[string]int64 `protobuf:"bytes,2,rep,name=label_ms,json=labelMs,proto3" json:"label_ms,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
+	AddressesMs int64            `protobuf:"varint,3,opt,name=addresses_ms,json=addressesMs,proto3" json:"addresses_ms,omitempty"`
+	// Set from a change of labels or a retirement until the runs that it left are closed.
+	UnsweptMs int64 `protobuf:"varint,4,opt,name=unswept_ms,json=unsweptMs,proto3" json:"unswept_ms,omitempty"`
+	// The labels before unswept_ms.
+	FormerLabels map[string]string `protobuf:"bytes,5,rep,name=former_labels,json=formerLabels,proto3" json:"former_labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// When retirement for absence first found no session of it, as after the loss of the store.
+	UnseenMs      int64 `protobuf:"varint,6,opt,name=unseen_ms,json=unseenMs,proto3" json:"unseen_ms,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Changes) Reset() {
+	*x = Changes{}
+	mi := &file_muster_node_v1_node_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Changes) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Changes) ProtoMessage() {}
+
+func (x *Changes) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_node_v1_node_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Changes.ProtoReflect.Descriptor instead.
+func (*Changes) Descriptor() ([]byte, []int) {
+	return file_muster_node_v1_node_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *Changes) GetCount() int64 {
+	if x != nil {
+		return x.Count
+	}
+	return 0
+}
+
+func (x *Changes) GetLabelMs() map[string]int64 {
+	if x != nil {
+		return x.LabelMs
+	}
+	return nil
+}
+
+func (x *Changes) GetAddressesMs() int64 {
+	if x != nil {
+		return x.AddressesMs
+	}
+	return 0
+}
+
+func (x *Changes) GetUnsweptMs() int64 {
+	if x != nil {
+		return x.UnsweptMs
+	}
+	return 0
+}
+
+func (x *Changes) GetFormerLabels() map[string]string {
+	if x != nil {
+		return x.FormerLabels
+	}
+	return nil
+}
+
+func (x *Changes) GetUnseenMs() int64 {
+	if x != nil {
+		return x.UnseenMs
+	}
+	return 0
+}
+
 var File_muster_node_v1_node_proto protoreflect.FileDescriptor
 
 const file_muster_node_v1_node_proto_rawDesc = "" +
 	"\n" +
-	"\x19muster/node/v1/node.proto\x12\x0emuster.node.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\xaf\x03\n" +
+	"\x19muster/node/v1/node.proto\x12\x0emuster.node.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\x90\x05\n" +
 	"\x04Node\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x128\n" +
@@ -166,8 +302,28 @@ const file_muster_node_v1_node_proto_rawDesc = "" +
 	"\x06online\x18\b \x01(\bR\x06online\x12@\n" +
 	"\x0elast_seen_time\x18\t \x01(\v2\x1a.google.protobuf.TimestampR\flastSeenTime\x12#\n" +
 	"\ragent_version\x18\n" +
-	" \x01(\tR\fagentVersion\x1a9\n" +
+	" \x01(\tR\fagentVersion\x12\x12\n" +
+	"\x04zone\x18\v \x01(\tR\x04zone\x12\x1c\n" +
+	"\taddresses\x18\f \x03(\tR\taddresses\x12;\n" +
+	"\vretire_time\x18\r \x01(\v2\x1a.google.protobuf.TimestampR\n" +
+	"retireTime\x12=\n" +
+	"\frestore_time\x18\x0e \x01(\v2\x1a.google.protobuf.TimestampR\vrestoreTime\x121\n" +
+	"\achanges\x18\x0f \x01(\v2\x17.muster.node.v1.ChangesR\achanges\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x8c\x03\n" +
+	"\aChanges\x12\x14\n" +
+	"\x05count\x18\x01 \x01(\x03R\x05count\x12?\n" +
+	"\blabel_ms\x18\x02 \x03(\v2$.muster.node.v1.Changes.LabelMsEntryR\alabelMs\x12!\n" +
+	"\faddresses_ms\x18\x03 \x01(\x03R\vaddressesMs\x12\x1d\n" +
+	"\n" +
+	"unswept_ms\x18\x04 \x01(\x03R\tunsweptMs\x12N\n" +
+	"\rformer_labels\x18\x05 \x03(\v2).muster.node.v1.Changes.FormerLabelsEntryR\fformerLabels\x12\x1b\n" +
+	"\tunseen_ms\x18\x06 \x01(\x03R\bunseenMs\x1a:\n" +
+	"\fLabelMsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\x03R\x05value:\x028\x01\x1a?\n" +
+	"\x11FormerLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01B\xb4\x01\n" +
 	"\x12com.muster.node.v1B\tNodeProtoP\x01Z9github.com/muster/muster/gen/muster/node/v1;nodev1\xa2\x02\x03MNX\xaa\x02\x0eMuster.Node.V1\xca\x02\x0eMuster\\Node\\V1\xe2\x02\x1aMuster\\Node\\V1\\GPBMetadata\xea\x02\x10Muster::Node::V1b\x06proto3"
@@ -184,21 +340,29 @@ func file_muster_node_v1_node_proto_rawDescGZIP() []byte {
 	return file_muster_node_v1_node_proto_rawDescData
 }
 
-var file_muster_node_v1_node_proto_msgTypes = make([]protoimpl.MessageInfo, 2)
+var file_muster_node_v1_node_proto_msgTypes = make([]protoimpl.MessageInfo, 5)
 var file_muster_node_v1_node_proto_goTypes = []any{
 	(*Node)(nil),                  // 0: muster.node.v1.Node
-	nil,                           // 1: muster.node.v1.Node.LabelsEntry
-	(*timestamppb.Timestamp)(nil), // 2: google.protobuf.Timestamp
+	(*Changes)(nil),               // 1: muster.node.v1.Changes
+	nil,                           // 2: muster.node.v1.Node.LabelsEntry
+	nil,                           // 3: muster.node.v1.Changes.LabelMsEntry
+	nil,                           // 4: muster.node.v1.Changes.FormerLabelsEntry
+	(*timestamppb.Timestamp)(nil), // 5: google.protobuf.Timestamp
 }
 var file_muster_node_v1_node_proto_depIdxs = []int32{
-	1, // 0: muster.node.v1.Node.labels:type_name -> muster.node.v1.Node.LabelsEntry
-	2, // 1: muster.node.v1.Node.enrol_time:type_name -> google.protobuf.Timestamp
-	2, // 2: muster.node.v1.Node.last_seen_time:type_name -> google.protobuf.Timestamp
-	3, // [3:3] is the sub-list for method output_type
-	3, // [3:3] is the sub-list for method input_type
-	3, // [3:3] is the sub-list for extension type_name
-	3, // [3:3] is the sub-list for extension extendee
-	0, // [0:3] is the sub-list for field type_name
+	2, // 0: muster.node.v1.Node.labels:type_name -> muster.node.v1.Node.LabelsEntry
+	5, // 1: muster.node.v1.Node.enrol_time:type_name -> google.protobuf.Timestamp
+	5, // 2: muster.node.v1.Node.last_seen_time:type_name -> google.protobuf.Timestamp
+	5, // 3: muster.node.v1.Node.retire_time:type_name -> google.protobuf.Timestamp
+	5, // 4: muster.node.v1.Node.restore_time:type_name -> google.protobuf.Timestamp
+	1, // 5: muster.node.v1.Node.changes:type_name -> muster.node.v1.Changes
+	3, // 6: muster.node.v1.Changes.label_ms:type_name -> muster.node.v1.Changes.LabelMsEntry
+	4, // 7: muster.node.v1.Changes.former_labels:type_name -> muster.node.v1.Changes.FormerLabelsEntry
+	8, // [8:8] is the sub-list for method output_type
+	8, // [8:8] is the sub-list for method input_type
+	8, // [8:8] is the sub-list for extension type_name
+	8, // [8:8] is the sub-list for extension extendee
+	0, // [0:8] is the sub-list for field type_name
 }
 
 func init() { file_muster_node_v1_node_proto_init() }
@@ -212,7 +376,7 @@ func file_muster_node_v1_node_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_muster_node_v1_node_proto_rawDesc), len(file_muster_node_v1_node_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   2,
+			NumMessages:   5,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -25,6 +25,76 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+// What the run waits for.
+type QueuedRun_State int32
+
+const (
+	QueuedRun_STATE_UNSPECIFIED QueuedRun_State = 0
+	// Nothing: the node has it.
+	QueuedRun_STATE_RUNNING QueuedRun_State = 1
+	// It is due, and the node's slots are taken.
+	QueuedRun_STATE_NO_SLOT QueuedRun_State = 2
+	// It is due, and the node is away.
+	QueuedRun_STATE_OFFLINE QueuedRun_State = 3
+	QueuedRun_STATE_NOT_DUE QueuedRun_State = 4
+	QueuedRun_STATE_PAUSED  QueuedRun_State = 5
+	// A rollout has yet to reach the node, or has halted.
+	QueuedRun_STATE_ROLLOUT QueuedRun_State = 6
+	// The trigger has no further round, so only RunSchedule can add one.
+	QueuedRun_STATE_NO_ROUND QueuedRun_State = 7
+)
+
+// Enum value maps for QueuedRun_State.
+var (
+	QueuedRun_State_name = map[int32]string{
+		0: "STATE_UNSPECIFIED",
+		1: "STATE_RUNNING",
+		2: "STATE_NO_SLOT",
+		3: "STATE_OFFLINE",
+		4: "STATE_NOT_DUE",
+		5: "STATE_PAUSED",
+		6: "STATE_ROLLOUT",
+		7: "STATE_NO_ROUND",
+	}
+	QueuedRun_State_value = map[string]int32{
+		"STATE_UNSPECIFIED": 0,
+		"STATE_RUNNING":     1,
+		"STATE_NO_SLOT":     2,
+		"STATE_OFFLINE":     3,
+		"STATE_NOT_DUE":     4,
+		"STATE_PAUSED":      5,
+		"STATE_ROLLOUT":     6,
+		"STATE_NO_ROUND":    7,
+	}
+)
+
+func (x QueuedRun_State) Enum() *QueuedRun_State {
+	p := new(QueuedRun_State)
+	*p = x
+	return p
+}
+
+func (x QueuedRun_State) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (QueuedRun_State) Descriptor() protoreflect.EnumDescriptor {
+	return file_muster_node_v1_node_service_proto_enumTypes[0].Descriptor()
+}
+
+func (QueuedRun_State) Type() protoreflect.EnumType {
+	return &file_muster_node_v1_node_service_proto_enumTypes[0]
+}
+
+func (x QueuedRun_State) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use QueuedRun_State.Descriptor instead.
+func (QueuedRun_State) EnumDescriptor() ([]byte, []int) {
+	return file_muster_node_v1_node_service_proto_rawDescGZIP(), []int{11, 0}
+}
+
 // The token's terms.
 type CreateJoinTokenRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -163,9 +233,18 @@ func (x *CreateJoinTokenResponse) GetExpireTime() *timestamppb.Timestamp {
 // Asks for one page.
 type ListNodesRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// Default and limit: 1,000.
-	PageSize      int32  `protobuf:"varint,1,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
-	PageToken     string `protobuf:"bytes,2,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
+	// Default and limit: 1,000. With a filter, a page may be shorter, or even empty and not the last.
+	PageSize  int32  `protobuf:"varint,1,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
+	PageToken string `protobuf:"bytes,2,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
+	// Text that the name, id, OS, an address or a label (as key=value) contains, in any case.
+	Search string `protobuf:"bytes,3,opt,name=search,proto3" json:"search,omitempty"`
+	// As in muster.schedule.v1.Schedule.
+	Target string `protobuf:"bytes,4,opt,name=target,proto3" json:"target,omitempty"`
+	// Only nodes that are, or are not, online.
+	Online *bool `protobuf:"varint,5,opt,name=online,proto3,oneof" json:"online,omitempty"`
+	// Lists the retired nodes in place of the others.
+	Retired       bool `protobuf:"varint,6,opt,name=retired,proto3" json:"retired,omitempty"`
+	ByName        bool `protobuf:"varint,7,opt,name=by_name,json=byName,proto3" json:"by_name,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -212,6 +291,41 @@ func (x *ListNodesRequest) GetPageToken() string {
 		return x.PageToken
 	}
 	return ""
+}
+
+func (x *ListNodesRequest) GetSearch() string {
+	if x != nil {
+		return x.Search
+	}
+	return ""
+}
+
+func (x *ListNodesRequest) GetTarget() string {
+	if x != nil {
+		return x.Target
+	}
+	return ""
+}
+
+func (x *ListNodesRequest) GetOnline() bool {
+	if x != nil && x.Online != nil {
+		return *x.Online
+	}
+	return false
+}
+
+func (x *ListNodesRequest) GetRetired() bool {
+	if x != nil {
+		return x.Retired
+	}
+	return false
+}
+
+func (x *ListNodesRequest) GetByName() bool {
+	if x != nil {
+		return x.ByName
+	}
+	return false
 }
 
 // One page.
@@ -465,6 +579,778 @@ func (x *WaitingRun) GetMissed() int64 {
 	return 0
 }
 
+// Names a node, by name or id.
+type GetNodeRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Node          string                 `protobuf:"bytes,1,opt,name=node,proto3" json:"node,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetNodeRequest) Reset() {
+	*x = GetNodeRequest{}
+	mi := &file_muster_node_v1_node_service_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetNodeRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetNodeRequest) ProtoMessage() {}
+
+func (x *GetNodeRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_node_v1_node_service_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetNodeRequest.ProtoReflect.Descriptor instead.
+func (*GetNodeRequest) Descriptor() ([]byte, []int) {
+	return file_muster_node_v1_node_service_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *GetNodeRequest) GetNode() string {
+	if x != nil {
+		return x.Node
+	}
+	return ""
+}
+
+// The node.
+type GetNodeResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Node          *Node                  `protobuf:"bytes,1,opt,name=node,proto3" json:"node,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetNodeResponse) Reset() {
+	*x = GetNodeResponse{}
+	mi := &file_muster_node_v1_node_service_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetNodeResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetNodeResponse) ProtoMessage() {}
+
+func (x *GetNodeResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_node_v1_node_service_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetNodeResponse.ProtoReflect.Descriptor instead.
+func (*GetNodeResponse) Descriptor() ([]byte, []int) {
+	return file_muster_node_v1_node_service_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *GetNodeResponse) GetNode() *Node {
+	if x != nil {
+		return x.Node
+	}
+	return nil
+}
+
+// Names a node, by name or id.
+type GetNodeQueueRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Node          string                 `protobuf:"bytes,1,opt,name=node,proto3" json:"node,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetNodeQueueRequest) Reset() {
+	*x = GetNodeQueueRequest{}
+	mi := &file_muster_node_v1_node_service_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetNodeQueueRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetNodeQueueRequest) ProtoMessage() {}
+
+func (x *GetNodeQueueRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_node_v1_node_service_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetNodeQueueRequest.ProtoReflect.Descriptor instead.
+func (*GetNodeQueueRequest) Descriptor() ([]byte, []int) {
+	return file_muster_node_v1_node_service_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *GetNodeQueueRequest) GetNode() string {
+	if x != nil {
+		return x.Node
+	}
+	return ""
+}
+
+// The node's next run of each schedule that targets it, soonest first.
+type GetNodeQueueResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Node          *Node                  `protobuf:"bytes,1,opt,name=node,proto3" json:"node,omitempty"`
+	Runs          []*QueuedRun           `protobuf:"bytes,2,rep,name=runs,proto3" json:"runs,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetNodeQueueResponse) Reset() {
+	*x = GetNodeQueueResponse{}
+	mi := &file_muster_node_v1_node_service_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetNodeQueueResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetNodeQueueResponse) ProtoMessage() {}
+
+func (x *GetNodeQueueResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_node_v1_node_service_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetNodeQueueResponse.ProtoReflect.Descriptor instead.
+func (*GetNodeQueueResponse) Descriptor() ([]byte, []int) {
+	return file_muster_node_v1_node_service_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *GetNodeQueueResponse) GetNode() *Node {
+	if x != nil {
+		return x.Node
+	}
+	return nil
+}
+
+func (x *GetNodeQueueResponse) GetRuns() []*QueuedRun {
+	if x != nil {
+		return x.Runs
+	}
+	return nil
+}
+
+// A node's next run of a schedule.
+type QueuedRun struct {
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Schedule string                 `protobuf:"bytes,1,opt,name=schedule,proto3" json:"schedule,omitempty"`
+	State    QueuedRun_State        `protobuf:"varint,2,opt,name=state,proto3,enum=muster.node.v1.QueuedRun_State" json:"state,omitempty"`
+	// Unset where there is no round to name.
+	RoundTime *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=round_time,json=roundTime,proto3" json:"round_time,omitempty"`
+	DueTime   *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=due_time,json=dueTime,proto3" json:"due_time,omitempty"`
+	// The rounds before it that the node has not run and will not.
+	Missed int64 `protobuf:"varint,5,opt,name=missed,proto3" json:"missed,omitempty"`
+	// The two parts of the time from a round to its due time.
+	Shift         *durationpb.Duration `protobuf:"bytes,6,opt,name=shift,proto3" json:"shift,omitempty"`
+	Splay         *durationpb.Duration `protobuf:"bytes,7,opt,name=splay,proto3" json:"splay,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *QueuedRun) Reset() {
+	*x = QueuedRun{}
+	mi := &file_muster_node_v1_node_service_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *QueuedRun) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*QueuedRun) ProtoMessage() {}
+
+func (x *QueuedRun) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_node_v1_node_service_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use QueuedRun.ProtoReflect.Descriptor instead.
+func (*QueuedRun) Descriptor() ([]byte, []int) {
+	return file_muster_node_v1_node_service_proto_rawDescGZIP(), []int{11}
+}
+
+func (x *QueuedRun) GetSchedule() string {
+	if x != nil {
+		return x.Schedule
+	}
+	return ""
+}
+
+func (x *QueuedRun) GetState() QueuedRun_State {
+	if x != nil {
+		return x.State
+	}
+	return QueuedRun_STATE_UNSPECIFIED
+}
+
+func (x *QueuedRun) GetRoundTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.RoundTime
+	}
+	return nil
+}
+
+func (x *QueuedRun) GetDueTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.DueTime
+	}
+	return nil
+}
+
+func (x *QueuedRun) GetMissed() int64 {
+	if x != nil {
+		return x.Missed
+	}
+	return 0
+}
+
+func (x *QueuedRun) GetShift() *durationpb.Duration {
+	if x != nil {
+		return x.Shift
+	}
+	return nil
+}
+
+func (x *QueuedRun) GetSplay() *durationpb.Duration {
+	if x != nil {
+		return x.Splay
+	}
+	return nil
+}
+
+// A change of labels, in Kubernetes label syntax. A node may have 128.
+type LabelNodeRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// A name or id.
+	Node string `protobuf:"bytes,1,opt,name=node,proto3" json:"node,omitempty"`
+	// At most 64. These override what the agent claimed.
+	Set map[string]string `protobuf:"bytes,2,rep,name=set,proto3" json:"set,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// Keys. One that the node lacks is no error.
+	Remove        []string `protobuf:"bytes,3,rep,name=remove,proto3" json:"remove,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *LabelNodeRequest) Reset() {
+	*x = LabelNodeRequest{}
+	mi := &file_muster_node_v1_node_service_proto_msgTypes[12]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *LabelNodeRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*LabelNodeRequest) ProtoMessage() {}
+
+func (x *LabelNodeRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_node_v1_node_service_proto_msgTypes[12]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use LabelNodeRequest.ProtoReflect.Descriptor instead.
+func (*LabelNodeRequest) Descriptor() ([]byte, []int) {
+	return file_muster_node_v1_node_service_proto_rawDescGZIP(), []int{12}
+}
+
+func (x *LabelNodeRequest) GetNode() string {
+	if x != nil {
+		return x.Node
+	}
+	return ""
+}
+
+func (x *LabelNodeRequest) GetSet() map[string]string {
+	if x != nil {
+		return x.Set
+	}
+	return nil
+}
+
+func (x *LabelNodeRequest) GetRemove() []string {
+	if x != nil {
+		return x.Remove
+	}
+	return nil
+}
+
+// The node as stored.
+type LabelNodeResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Node          *Node                  `protobuf:"bytes,1,opt,name=node,proto3" json:"node,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *LabelNodeResponse) Reset() {
+	*x = LabelNodeResponse{}
+	mi := &file_muster_node_v1_node_service_proto_msgTypes[13]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *LabelNodeResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*LabelNodeResponse) ProtoMessage() {}
+
+func (x *LabelNodeResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_node_v1_node_service_proto_msgTypes[13]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use LabelNodeResponse.ProtoReflect.Descriptor instead.
+func (*LabelNodeResponse) Descriptor() ([]byte, []int) {
+	return file_muster_node_v1_node_service_proto_rawDescGZIP(), []int{13}
+}
+
+func (x *LabelNodeResponse) GetNode() *Node {
+	if x != nil {
+		return x.Node
+	}
+	return nil
+}
+
+// Names a node, by name or id.
+type RetireNodeRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Node          string                 `protobuf:"bytes,1,opt,name=node,proto3" json:"node,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RetireNodeRequest) Reset() {
+	*x = RetireNodeRequest{}
+	mi := &file_muster_node_v1_node_service_proto_msgTypes[14]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RetireNodeRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RetireNodeRequest) ProtoMessage() {}
+
+func (x *RetireNodeRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_node_v1_node_service_proto_msgTypes[14]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RetireNodeRequest.ProtoReflect.Descriptor instead.
+func (*RetireNodeRequest) Descriptor() ([]byte, []int) {
+	return file_muster_node_v1_node_service_proto_rawDescGZIP(), []int{14}
+}
+
+func (x *RetireNodeRequest) GetNode() string {
+	if x != nil {
+		return x.Node
+	}
+	return ""
+}
+
+// The node as stored.
+type RetireNodeResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Node          *Node                  `protobuf:"bytes,1,opt,name=node,proto3" json:"node,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RetireNodeResponse) Reset() {
+	*x = RetireNodeResponse{}
+	mi := &file_muster_node_v1_node_service_proto_msgTypes[15]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RetireNodeResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RetireNodeResponse) ProtoMessage() {}
+
+func (x *RetireNodeResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_node_v1_node_service_proto_msgTypes[15]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RetireNodeResponse.ProtoReflect.Descriptor instead.
+func (*RetireNodeResponse) Descriptor() ([]byte, []int) {
+	return file_muster_node_v1_node_service_proto_rawDescGZIP(), []int{15}
+}
+
+func (x *RetireNodeResponse) GetNode() *Node {
+	if x != nil {
+		return x.Node
+	}
+	return nil
+}
+
+// Names a node, by name or id.
+type RestoreNodeRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Node          string                 `protobuf:"bytes,1,opt,name=node,proto3" json:"node,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RestoreNodeRequest) Reset() {
+	*x = RestoreNodeRequest{}
+	mi := &file_muster_node_v1_node_service_proto_msgTypes[16]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RestoreNodeRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RestoreNodeRequest) ProtoMessage() {}
+
+func (x *RestoreNodeRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_node_v1_node_service_proto_msgTypes[16]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RestoreNodeRequest.ProtoReflect.Descriptor instead.
+func (*RestoreNodeRequest) Descriptor() ([]byte, []int) {
+	return file_muster_node_v1_node_service_proto_rawDescGZIP(), []int{16}
+}
+
+func (x *RestoreNodeRequest) GetNode() string {
+	if x != nil {
+		return x.Node
+	}
+	return ""
+}
+
+// The node as stored.
+type RestoreNodeResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Node          *Node                  `protobuf:"bytes,1,opt,name=node,proto3" json:"node,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RestoreNodeResponse) Reset() {
+	*x = RestoreNodeResponse{}
+	mi := &file_muster_node_v1_node_service_proto_msgTypes[17]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RestoreNodeResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RestoreNodeResponse) ProtoMessage() {}
+
+func (x *RestoreNodeResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_node_v1_node_service_proto_msgTypes[17]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RestoreNodeResponse.ProtoReflect.Descriptor instead.
+func (*RestoreNodeResponse) Descriptor() ([]byte, []int) {
+	return file_muster_node_v1_node_service_proto_rawDescGZIP(), []int{17}
+}
+
+func (x *RestoreNodeResponse) GetNode() *Node {
+	if x != nil {
+		return x.Node
+	}
+	return nil
+}
+
+// Names a schedule.
+type CountRoundRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// A name or uid.
+	Schedule string `protobuf:"bytes,1,opt,name=schedule,proto3" json:"schedule,omitempty"`
+	// Asks for the reach of a rollout's stage of this percentage.
+	StagePercent  float64 `protobuf:"fixed64,2,opt,name=stage_percent,json=stagePercent,proto3" json:"stage_percent,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CountRoundRequest) Reset() {
+	*x = CountRoundRequest{}
+	mi := &file_muster_node_v1_node_service_proto_msgTypes[18]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CountRoundRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CountRoundRequest) ProtoMessage() {}
+
+func (x *CountRoundRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_node_v1_node_service_proto_msgTypes[18]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CountRoundRequest.ProtoReflect.Descriptor instead.
+func (*CountRoundRequest) Descriptor() ([]byte, []int) {
+	return file_muster_node_v1_node_service_proto_rawDescGZIP(), []int{18}
+}
+
+func (x *CountRoundRequest) GetSchedule() string {
+	if x != nil {
+		return x.Schedule
+	}
+	return ""
+}
+
+func (x *CountRoundRequest) GetStagePercent() float64 {
+	if x != nil {
+		return x.StagePercent
+	}
+	return 0
+}
+
+// Where the nodes stand. ResultService.SummarizeRuns has the outcomes of those that have one.
+type CountRoundResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The schedule has ended and each run has its outcome, so nothing else is set.
+	Closed bool `protobuf:"varint,1,opt,name=closed,proto3" json:"closed,omitempty"`
+	// The nodes that the target matches.
+	Targeted int64 `protobuf:"varint,2,opt,name=targeted,proto3" json:"targeted,omitempty"`
+	// The current round: one for each zone, and none before the first.
+	RoundTimes []*timestamppb.Timestamp `protobuf:"bytes,3,rep,name=round_times,json=roundTimes,proto3" json:"round_times,omitempty"`
+	// The nodes that are through with it.
+	Done int64 `protobuf:"varint,4,opt,name=done,proto3" json:"done,omitempty"`
+	// Those that are online and have yet to answer it, due or not.
+	Waiting int64 `protobuf:"varint,5,opt,name=waiting,proto3" json:"waiting,omitempty"`
+	// Those that are away and have yet to answer it.
+	Offline int64 `protobuf:"varint,6,opt,name=offline,proto3" json:"offline,omitempty"`
+	// Those that were away for it and skip it.
+	Skipped int64 `protobuf:"varint,7,opt,name=skipped,proto3" json:"skipped,omitempty"`
+	// The names of up to 20 waiting and 20 offline nodes.
+	WaitingNodes []string `protobuf:"bytes,8,rep,name=waiting_nodes,json=waitingNodes,proto3" json:"waiting_nodes,omitempty"`
+	OfflineNodes []string `protobuf:"bytes,9,rep,name=offline_nodes,json=offlineNodes,proto3" json:"offline_nodes,omitempty"`
+	// The targeted nodes that a rollout has not reached, and the online ones that it has.
+	Unreached     int64 `protobuf:"varint,10,opt,name=unreached,proto3" json:"unreached,omitempty"`
+	ReachedOnline int64 `protobuf:"varint,11,opt,name=reached_online,json=reachedOnline,proto3" json:"reached_online,omitempty"`
+	// The least reach that takes in stage_percent of the targeted nodes that are online, and at
+	// least one. 0 if none is online.
+	StageReach    uint64 `protobuf:"fixed64,12,opt,name=stage_reach,json=stageReach,proto3" json:"stage_reach,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CountRoundResponse) Reset() {
+	*x = CountRoundResponse{}
+	mi := &file_muster_node_v1_node_service_proto_msgTypes[19]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CountRoundResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CountRoundResponse) ProtoMessage() {}
+
+func (x *CountRoundResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_node_v1_node_service_proto_msgTypes[19]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CountRoundResponse.ProtoReflect.Descriptor instead.
+func (*CountRoundResponse) Descriptor() ([]byte, []int) {
+	return file_muster_node_v1_node_service_proto_rawDescGZIP(), []int{19}
+}
+
+func (x *CountRoundResponse) GetClosed() bool {
+	if x != nil {
+		return x.Closed
+	}
+	return false
+}
+
+func (x *CountRoundResponse) GetTargeted() int64 {
+	if x != nil {
+		return x.Targeted
+	}
+	return 0
+}
+
+func (x *CountRoundResponse) GetRoundTimes() []*timestamppb.Timestamp {
+	if x != nil {
+		return x.RoundTimes
+	}
+	return nil
+}
+
+func (x *CountRoundResponse) GetDone() int64 {
+	if x != nil {
+		return x.Done
+	}
+	return 0
+}
+
+func (x *CountRoundResponse) GetWaiting() int64 {
+	if x != nil {
+		return x.Waiting
+	}
+	return 0
+}
+
+func (x *CountRoundResponse) GetOffline() int64 {
+	if x != nil {
+		return x.Offline
+	}
+	return 0
+}
+
+func (x *CountRoundResponse) GetSkipped() int64 {
+	if x != nil {
+		return x.Skipped
+	}
+	return 0
+}
+
+func (x *CountRoundResponse) GetWaitingNodes() []string {
+	if x != nil {
+		return x.WaitingNodes
+	}
+	return nil
+}
+
+func (x *CountRoundResponse) GetOfflineNodes() []string {
+	if x != nil {
+		return x.OfflineNodes
+	}
+	return nil
+}
+
+func (x *CountRoundResponse) GetUnreached() int64 {
+	if x != nil {
+		return x.Unreached
+	}
+	return 0
+}
+
+func (x *CountRoundResponse) GetReachedOnline() int64 {
+	if x != nil {
+		return x.ReachedOnline
+	}
+	return 0
+}
+
+func (x *CountRoundResponse) GetStageReach() uint64 {
+	if x != nil {
+		return x.StageReach
+	}
+	return 0
+}
+
 var File_muster_node_v1_node_service_proto protoreflect.FileDescriptor
 
 const file_muster_node_v1_node_service_proto_rawDesc = "" +
@@ -484,11 +1370,17 @@ const file_muster_node_v1_node_service_proto_rawDesc = "" +
 	"\x17CreateJoinTokenResponse\x12\x14\n" +
 	"\x05token\x18\x01 \x01(\tR\x05token\x12;\n" +
 	"\vexpire_time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\n" +
-	"expireTime\"W\n" +
+	"expireTime\"\xec\x01\n" +
 	"\x10ListNodesRequest\x12$\n" +
 	"\tpage_size\x18\x01 \x01(\x05B\a\xbaH\x04\x1a\x02(\x00R\bpageSize\x12\x1d\n" +
 	"\n" +
-	"page_token\x18\x02 \x01(\tR\tpageToken\"g\n" +
+	"page_token\x18\x02 \x01(\tR\tpageToken\x12 \n" +
+	"\x06search\x18\x03 \x01(\tB\b\xbaH\x05r\x03(\x80\x04R\x06search\x12\x16\n" +
+	"\x06target\x18\x04 \x01(\tR\x06target\x12\x1b\n" +
+	"\x06online\x18\x05 \x01(\bH\x00R\x06online\x88\x01\x01\x12\x18\n" +
+	"\aretired\x18\x06 \x01(\bR\aretired\x12\x17\n" +
+	"\aby_name\x18\a \x01(\bR\x06byNameB\t\n" +
+	"\a_online\"g\n" +
 	"\x11ListNodesResponse\x12*\n" +
 	"\x05nodes\x18\x01 \x03(\v2\x14.muster.node.v1.NodeR\x05nodes\x12&\n" +
 	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"\x95\x01\n" +
@@ -507,10 +1399,81 @@ const file_muster_node_v1_node_service_proto_rawDesc = "" +
 	"\n" +
 	"round_time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\troundTime\x125\n" +
 	"\bdue_time\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\adueTime\x12\x16\n" +
-	"\x06missed\x18\x04 \x01(\x03R\x06missed2\xc5\x02\n" +
+	"\x06missed\x18\x04 \x01(\x03R\x06missed\",\n" +
+	"\x0eGetNodeRequest\x12\x1a\n" +
+	"\x04node\x18\x01 \x01(\tB\x06\xbaH\x03\xc8\x01\x01R\x04node\";\n" +
+	"\x0fGetNodeResponse\x12(\n" +
+	"\x04node\x18\x01 \x01(\v2\x14.muster.node.v1.NodeR\x04node\"1\n" +
+	"\x13GetNodeQueueRequest\x12\x1a\n" +
+	"\x04node\x18\x01 \x01(\tB\x06\xbaH\x03\xc8\x01\x01R\x04node\"o\n" +
+	"\x14GetNodeQueueResponse\x12(\n" +
+	"\x04node\x18\x01 \x01(\v2\x14.muster.node.v1.NodeR\x04node\x12-\n" +
+	"\x04runs\x18\x02 \x03(\v2\x19.muster.node.v1.QueuedRunR\x04runs\"\xf0\x03\n" +
+	"\tQueuedRun\x12\x1a\n" +
+	"\bschedule\x18\x01 \x01(\tR\bschedule\x125\n" +
+	"\x05state\x18\x02 \x01(\x0e2\x1f.muster.node.v1.QueuedRun.StateR\x05state\x129\n" +
+	"\n" +
+	"round_time\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\troundTime\x125\n" +
+	"\bdue_time\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\adueTime\x12\x16\n" +
+	"\x06missed\x18\x05 \x01(\x03R\x06missed\x12/\n" +
+	"\x05shift\x18\x06 \x01(\v2\x19.google.protobuf.DurationR\x05shift\x12/\n" +
+	"\x05splay\x18\a \x01(\v2\x19.google.protobuf.DurationR\x05splay\"\xa3\x01\n" +
+	"\x05State\x12\x15\n" +
+	"\x11STATE_UNSPECIFIED\x10\x00\x12\x11\n" +
+	"\rSTATE_RUNNING\x10\x01\x12\x11\n" +
+	"\rSTATE_NO_SLOT\x10\x02\x12\x11\n" +
+	"\rSTATE_OFFLINE\x10\x03\x12\x11\n" +
+	"\rSTATE_NOT_DUE\x10\x04\x12\x10\n" +
+	"\fSTATE_PAUSED\x10\x05\x12\x11\n" +
+	"\rSTATE_ROLLOUT\x10\x06\x12\x12\n" +
+	"\x0eSTATE_NO_ROUND\x10\a\"\xc6\x01\n" +
+	"\x10LabelNodeRequest\x12\x1a\n" +
+	"\x04node\x18\x01 \x01(\tB\x06\xbaH\x03\xc8\x01\x01R\x04node\x12;\n" +
+	"\x03set\x18\x02 \x03(\v2).muster.node.v1.LabelNodeRequest.SetEntryR\x03set\x12!\n" +
+	"\x06remove\x18\x03 \x03(\tB\t\xbaH\x06\x92\x01\x03\x10\x80\x01R\x06remove\x1a6\n" +
+	"\bSetEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"=\n" +
+	"\x11LabelNodeResponse\x12(\n" +
+	"\x04node\x18\x01 \x01(\v2\x14.muster.node.v1.NodeR\x04node\"/\n" +
+	"\x11RetireNodeRequest\x12\x1a\n" +
+	"\x04node\x18\x01 \x01(\tB\x06\xbaH\x03\xc8\x01\x01R\x04node\">\n" +
+	"\x12RetireNodeResponse\x12(\n" +
+	"\x04node\x18\x01 \x01(\v2\x14.muster.node.v1.NodeR\x04node\"0\n" +
+	"\x12RestoreNodeRequest\x12\x1a\n" +
+	"\x04node\x18\x01 \x01(\tB\x06\xbaH\x03\xc8\x01\x01R\x04node\"?\n" +
+	"\x13RestoreNodeResponse\x12(\n" +
+	"\x04node\x18\x01 \x01(\v2\x14.muster.node.v1.NodeR\x04node\"u\n" +
+	"\x11CountRoundRequest\x12\"\n" +
+	"\bschedule\x18\x01 \x01(\tB\x06\xbaH\x03\xc8\x01\x01R\bschedule\x12<\n" +
+	"\rstage_percent\x18\x02 \x01(\x01B\x17\xbaH\x14\x12\x12\x19\x00\x00\x00\x00\x00\x00Y@)\x00\x00\x00\x00\x00\x00\x00\x00R\fstagePercent\"\x97\x03\n" +
+	"\x12CountRoundResponse\x12\x16\n" +
+	"\x06closed\x18\x01 \x01(\bR\x06closed\x12\x1a\n" +
+	"\btargeted\x18\x02 \x01(\x03R\btargeted\x12;\n" +
+	"\vround_times\x18\x03 \x03(\v2\x1a.google.protobuf.TimestampR\n" +
+	"roundTimes\x12\x12\n" +
+	"\x04done\x18\x04 \x01(\x03R\x04done\x12\x18\n" +
+	"\awaiting\x18\x05 \x01(\x03R\awaiting\x12\x18\n" +
+	"\aoffline\x18\x06 \x01(\x03R\aoffline\x12\x18\n" +
+	"\askipped\x18\a \x01(\x03R\askipped\x12#\n" +
+	"\rwaiting_nodes\x18\b \x03(\tR\fwaitingNodes\x12#\n" +
+	"\roffline_nodes\x18\t \x03(\tR\fofflineNodes\x12\x1c\n" +
+	"\tunreached\x18\n" +
+	" \x01(\x03R\tunreached\x12%\n" +
+	"\x0ereached_online\x18\v \x01(\x03R\rreachedOnline\x12\x1f\n" +
+	"\vstage_reach\x18\f \x01(\x06R\n" +
+	"stageReach2\x98\a\n" +
 	"\vNodeService\x12j\n" +
-	"\x0fCreateJoinToken\x12&.muster.node.v1.CreateJoinTokenRequest\x1a'.muster.node.v1.CreateJoinTokenResponse\"\x06\xe2\xa6\x19\x02\b\x03\x12[\n" +
-	"\tListNodes\x12 .muster.node.v1.ListNodesRequest\x1a!.muster.node.v1.ListNodesResponse\"\t\xe2\xa6\x19\x02\b\x01\x90\x02\x01\x12m\n" +
+	"\x0fCreateJoinToken\x12&.muster.node.v1.CreateJoinTokenRequest\x1a'.muster.node.v1.CreateJoinTokenResponse\"\x06\xe2\xa6\x19\x02\b\x03\x12f\n" +
+	"\tListNodes\x12 .muster.node.v1.ListNodesRequest\x1a!.muster.node.v1.ListNodesResponse\"\x14\xe2\xa6\x19\r\b\x01\x12\tscheduler\x90\x02\x01\x12U\n" +
+	"\aGetNode\x12\x1e.muster.node.v1.GetNodeRequest\x1a\x1f.muster.node.v1.GetNodeResponse\"\t\xe2\xa6\x19\x02\b\x01\x90\x02\x01\x12d\n" +
+	"\fGetNodeQueue\x12#.muster.node.v1.GetNodeQueueRequest\x1a$.muster.node.v1.GetNodeQueueResponse\"\t\xe2\xa6\x19\x02\b\x01\x90\x02\x01\x12[\n" +
+	"\tLabelNode\x12 .muster.node.v1.LabelNodeRequest\x1a!.muster.node.v1.LabelNodeResponse\"\t\xe2\xa6\x19\x02\b\x03\x90\x02\x02\x12^\n" +
+	"\n" +
+	"RetireNode\x12!.muster.node.v1.RetireNodeRequest\x1a\".muster.node.v1.RetireNodeResponse\"\t\xe2\xa6\x19\x02\b\x03\x90\x02\x02\x12a\n" +
+	"\vRestoreNode\x12\".muster.node.v1.RestoreNodeRequest\x1a#.muster.node.v1.RestoreNodeResponse\"\t\xe2\xa6\x19\x02\b\x03\x90\x02\x02\x12i\n" +
+	"\n" +
+	"CountRound\x12!.muster.node.v1.CountRoundRequest\x1a\".muster.node.v1.CountRoundResponse\"\x14\xe2\xa6\x19\r\b\x01\x12\tscheduler\x90\x02\x01\x12m\n" +
 	"\x0fListWaitingRuns\x12&.muster.node.v1.ListWaitingRunsRequest\x1a'.muster.node.v1.ListWaitingRunsResponse\"\t\xe2\xa6\x19\x02\b\x01\x90\x02\x01B\xbb\x01\n" +
 	"\x12com.muster.node.v1B\x10NodeServiceProtoP\x01Z9github.com/muster/muster/gen/muster/node/v1;nodev1\xa2\x02\x03MNX\xaa\x02\x0eMuster.Node.V1\xca\x02\x0eMuster\\Node\\V1\xe2\x02\x1aMuster\\Node\\V1\\GPBMetadata\xea\x02\x10Muster::Node::V1b\x06proto3"
 
@@ -526,40 +1489,81 @@ func file_muster_node_v1_node_service_proto_rawDescGZIP() []byte {
 	return file_muster_node_v1_node_service_proto_rawDescData
 }
 
-var file_muster_node_v1_node_service_proto_msgTypes = make([]protoimpl.MessageInfo, 8)
+var file_muster_node_v1_node_service_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
+var file_muster_node_v1_node_service_proto_msgTypes = make([]protoimpl.MessageInfo, 22)
 var file_muster_node_v1_node_service_proto_goTypes = []any{
-	(*CreateJoinTokenRequest)(nil),  // 0: muster.node.v1.CreateJoinTokenRequest
-	(*CreateJoinTokenResponse)(nil), // 1: muster.node.v1.CreateJoinTokenResponse
-	(*ListNodesRequest)(nil),        // 2: muster.node.v1.ListNodesRequest
-	(*ListNodesResponse)(nil),       // 3: muster.node.v1.ListNodesResponse
-	(*ListWaitingRunsRequest)(nil),  // 4: muster.node.v1.ListWaitingRunsRequest
-	(*ListWaitingRunsResponse)(nil), // 5: muster.node.v1.ListWaitingRunsResponse
-	(*WaitingRun)(nil),              // 6: muster.node.v1.WaitingRun
-	nil,                             // 7: muster.node.v1.CreateJoinTokenRequest.LabelsEntry
-	(*durationpb.Duration)(nil),     // 8: google.protobuf.Duration
-	(*timestamppb.Timestamp)(nil),   // 9: google.protobuf.Timestamp
-	(*Node)(nil),                    // 10: muster.node.v1.Node
+	(QueuedRun_State)(0),            // 0: muster.node.v1.QueuedRun.State
+	(*CreateJoinTokenRequest)(nil),  // 1: muster.node.v1.CreateJoinTokenRequest
+	(*CreateJoinTokenResponse)(nil), // 2: muster.node.v1.CreateJoinTokenResponse
+	(*ListNodesRequest)(nil),        // 3: muster.node.v1.ListNodesRequest
+	(*ListNodesResponse)(nil),       // 4: muster.node.v1.ListNodesResponse
+	(*ListWaitingRunsRequest)(nil),  // 5: muster.node.v1.ListWaitingRunsRequest
+	(*ListWaitingRunsResponse)(nil), // 6: muster.node.v1.ListWaitingRunsResponse
+	(*WaitingRun)(nil),              // 7: muster.node.v1.WaitingRun
+	(*GetNodeRequest)(nil),          // 8: muster.node.v1.GetNodeRequest
+	(*GetNodeResponse)(nil),         // 9: muster.node.v1.GetNodeResponse
+	(*GetNodeQueueRequest)(nil),     // 10: muster.node.v1.GetNodeQueueRequest
+	(*GetNodeQueueResponse)(nil),    // 11: muster.node.v1.GetNodeQueueResponse
+	(*QueuedRun)(nil),               // 12: muster.node.v1.QueuedRun
+	(*LabelNodeRequest)(nil),        // 13: muster.node.v1.LabelNodeRequest
+	(*LabelNodeResponse)(nil),       // 14: muster.node.v1.LabelNodeResponse
+	(*RetireNodeRequest)(nil),       // 15: muster.node.v1.RetireNodeRequest
+	(*RetireNodeResponse)(nil),      // 16: muster.node.v1.RetireNodeResponse
+	(*RestoreNodeRequest)(nil),      // 17: muster.node.v1.RestoreNodeRequest
+	(*RestoreNodeResponse)(nil),     // 18: muster.node.v1.RestoreNodeResponse
+	(*CountRoundRequest)(nil),       // 19: muster.node.v1.CountRoundRequest
+	(*CountRoundResponse)(nil),      // 20: muster.node.v1.CountRoundResponse
+	nil,                             // 21: muster.node.v1.CreateJoinTokenRequest.LabelsEntry
+	nil,                             // 22: muster.node.v1.LabelNodeRequest.SetEntry
+	(*durationpb.Duration)(nil),     // 23: google.protobuf.Duration
+	(*timestamppb.Timestamp)(nil),   // 24: google.protobuf.Timestamp
+	(*Node)(nil),                    // 25: muster.node.v1.Node
 }
 var file_muster_node_v1_node_service_proto_depIdxs = []int32{
-	8,  // 0: muster.node.v1.CreateJoinTokenRequest.ttl:type_name -> google.protobuf.Duration
-	7,  // 1: muster.node.v1.CreateJoinTokenRequest.labels:type_name -> muster.node.v1.CreateJoinTokenRequest.LabelsEntry
-	9,  // 2: muster.node.v1.CreateJoinTokenResponse.expire_time:type_name -> google.protobuf.Timestamp
-	10, // 3: muster.node.v1.ListNodesResponse.nodes:type_name -> muster.node.v1.Node
-	6,  // 4: muster.node.v1.ListWaitingRunsResponse.runs:type_name -> muster.node.v1.WaitingRun
-	10, // 5: muster.node.v1.WaitingRun.node:type_name -> muster.node.v1.Node
-	9,  // 6: muster.node.v1.WaitingRun.round_time:type_name -> google.protobuf.Timestamp
-	9,  // 7: muster.node.v1.WaitingRun.due_time:type_name -> google.protobuf.Timestamp
-	0,  // 8: muster.node.v1.NodeService.CreateJoinToken:input_type -> muster.node.v1.CreateJoinTokenRequest
-	2,  // 9: muster.node.v1.NodeService.ListNodes:input_type -> muster.node.v1.ListNodesRequest
-	4,  // 10: muster.node.v1.NodeService.ListWaitingRuns:input_type -> muster.node.v1.ListWaitingRunsRequest
-	1,  // 11: muster.node.v1.NodeService.CreateJoinToken:output_type -> muster.node.v1.CreateJoinTokenResponse
-	3,  // 12: muster.node.v1.NodeService.ListNodes:output_type -> muster.node.v1.ListNodesResponse
-	5,  // 13: muster.node.v1.NodeService.ListWaitingRuns:output_type -> muster.node.v1.ListWaitingRunsResponse
-	11, // [11:14] is the sub-list for method output_type
-	8,  // [8:11] is the sub-list for method input_type
-	8,  // [8:8] is the sub-list for extension type_name
-	8,  // [8:8] is the sub-list for extension extendee
-	0,  // [0:8] is the sub-list for field type_name
+	23, // 0: muster.node.v1.CreateJoinTokenRequest.ttl:type_name -> google.protobuf.Duration
+	21, // 1: muster.node.v1.CreateJoinTokenRequest.labels:type_name -> muster.node.v1.CreateJoinTokenRequest.LabelsEntry
+	24, // 2: muster.node.v1.CreateJoinTokenResponse.expire_time:type_name -> google.protobuf.Timestamp
+	25, // 3: muster.node.v1.ListNodesResponse.nodes:type_name -> muster.node.v1.Node
+	7,  // 4: muster.node.v1.ListWaitingRunsResponse.runs:type_name -> muster.node.v1.WaitingRun
+	25, // 5: muster.node.v1.WaitingRun.node:type_name -> muster.node.v1.Node
+	24, // 6: muster.node.v1.WaitingRun.round_time:type_name -> google.protobuf.Timestamp
+	24, // 7: muster.node.v1.WaitingRun.due_time:type_name -> google.protobuf.Timestamp
+	25, // 8: muster.node.v1.GetNodeResponse.node:type_name -> muster.node.v1.Node
+	25, // 9: muster.node.v1.GetNodeQueueResponse.node:type_name -> muster.node.v1.Node
+	12, // 10: muster.node.v1.GetNodeQueueResponse.runs:type_name -> muster.node.v1.QueuedRun
+	0,  // 11: muster.node.v1.QueuedRun.state:type_name -> muster.node.v1.QueuedRun.State
+	24, // 12: muster.node.v1.QueuedRun.round_time:type_name -> google.protobuf.Timestamp
+	24, // 13: muster.node.v1.QueuedRun.due_time:type_name -> google.protobuf.Timestamp
+	23, // 14: muster.node.v1.QueuedRun.shift:type_name -> google.protobuf.Duration
+	23, // 15: muster.node.v1.QueuedRun.splay:type_name -> google.protobuf.Duration
+	22, // 16: muster.node.v1.LabelNodeRequest.set:type_name -> muster.node.v1.LabelNodeRequest.SetEntry
+	25, // 17: muster.node.v1.LabelNodeResponse.node:type_name -> muster.node.v1.Node
+	25, // 18: muster.node.v1.RetireNodeResponse.node:type_name -> muster.node.v1.Node
+	25, // 19: muster.node.v1.RestoreNodeResponse.node:type_name -> muster.node.v1.Node
+	24, // 20: muster.node.v1.CountRoundResponse.round_times:type_name -> google.protobuf.Timestamp
+	1,  // 21: muster.node.v1.NodeService.CreateJoinToken:input_type -> muster.node.v1.CreateJoinTokenRequest
+	3,  // 22: muster.node.v1.NodeService.ListNodes:input_type -> muster.node.v1.ListNodesRequest
+	8,  // 23: muster.node.v1.NodeService.GetNode:input_type -> muster.node.v1.GetNodeRequest
+	10, // 24: muster.node.v1.NodeService.GetNodeQueue:input_type -> muster.node.v1.GetNodeQueueRequest
+	13, // 25: muster.node.v1.NodeService.LabelNode:input_type -> muster.node.v1.LabelNodeRequest
+	15, // 26: muster.node.v1.NodeService.RetireNode:input_type -> muster.node.v1.RetireNodeRequest
+	17, // 27: muster.node.v1.NodeService.RestoreNode:input_type -> muster.node.v1.RestoreNodeRequest
+	19, // 28: muster.node.v1.NodeService.CountRound:input_type -> muster.node.v1.CountRoundRequest
+	5,  // 29: muster.node.v1.NodeService.ListWaitingRuns:input_type -> muster.node.v1.ListWaitingRunsRequest
+	2,  // 30: muster.node.v1.NodeService.CreateJoinToken:output_type -> muster.node.v1.CreateJoinTokenResponse
+	4,  // 31: muster.node.v1.NodeService.ListNodes:output_type -> muster.node.v1.ListNodesResponse
+	9,  // 32: muster.node.v1.NodeService.GetNode:output_type -> muster.node.v1.GetNodeResponse
+	11, // 33: muster.node.v1.NodeService.GetNodeQueue:output_type -> muster.node.v1.GetNodeQueueResponse
+	14, // 34: muster.node.v1.NodeService.LabelNode:output_type -> muster.node.v1.LabelNodeResponse
+	16, // 35: muster.node.v1.NodeService.RetireNode:output_type -> muster.node.v1.RetireNodeResponse
+	18, // 36: muster.node.v1.NodeService.RestoreNode:output_type -> muster.node.v1.RestoreNodeResponse
+	20, // 37: muster.node.v1.NodeService.CountRound:output_type -> muster.node.v1.CountRoundResponse
+	6,  // 38: muster.node.v1.NodeService.ListWaitingRuns:output_type -> muster.node.v1.ListWaitingRunsResponse
+	30, // [30:39] is the sub-list for method output_type
+	21, // [21:30] is the sub-list for method input_type
+	21, // [21:21] is the sub-list for extension type_name
+	21, // [21:21] is the sub-list for extension extendee
+	0,  // [0:21] is the sub-list for field type_name
 }
 
 func init() { file_muster_node_v1_node_service_proto_init() }
@@ -568,18 +1572,20 @@ func file_muster_node_v1_node_service_proto_init() {
 		return
 	}
 	file_muster_node_v1_node_proto_init()
+	file_muster_node_v1_node_service_proto_msgTypes[2].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_muster_node_v1_node_service_proto_rawDesc), len(file_muster_node_v1_node_service_proto_rawDesc)),
-			NumEnums:      0,
-			NumMessages:   8,
+			NumEnums:      1,
+			NumMessages:   22,
 			NumExtensions: 0,
 			NumServices:   1,
 		},
 		GoTypes:           file_muster_node_v1_node_service_proto_goTypes,
 		DependencyIndexes: file_muster_node_v1_node_service_proto_depIdxs,
+		EnumInfos:         file_muster_node_v1_node_service_proto_enumTypes,
 		MessageInfos:      file_muster_node_v1_node_service_proto_msgTypes,
 	}.Build()
 	File_muster_node_v1_node_service_proto = out.File

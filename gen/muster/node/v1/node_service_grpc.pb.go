@@ -21,6 +21,12 @@ const _ = grpc.SupportPackageIsVersion9
 const (
 	NodeService_CreateJoinToken_FullMethodName = "/muster.node.v1.NodeService/CreateJoinToken"
 	NodeService_ListNodes_FullMethodName       = "/muster.node.v1.NodeService/ListNodes"
+	NodeService_GetNode_FullMethodName         = "/muster.node.v1.NodeService/GetNode"
+	NodeService_GetNodeQueue_FullMethodName    = "/muster.node.v1.NodeService/GetNodeQueue"
+	NodeService_LabelNode_FullMethodName       = "/muster.node.v1.NodeService/LabelNode"
+	NodeService_RetireNode_FullMethodName      = "/muster.node.v1.NodeService/RetireNode"
+	NodeService_RestoreNode_FullMethodName     = "/muster.node.v1.NodeService/RestoreNode"
+	NodeService_CountRound_FullMethodName      = "/muster.node.v1.NodeService/CountRound"
 	NodeService_ListWaitingRuns_FullMethodName = "/muster.node.v1.NodeService/ListWaitingRuns"
 )
 
@@ -32,8 +38,22 @@ const (
 type NodeServiceClient interface {
 	// Makes a token with which devices enrol.
 	CreateJoinToken(ctx context.Context, in *CreateJoinTokenRequest, opts ...grpc.CallOption) (*CreateJoinTokenResponse, error)
-	// Lists nodes by id.
+	// Lists nodes by id or by name. Refused with INVALID_TARGET.
 	ListNodes(ctx context.Context, in *ListNodesRequest, opts ...grpc.CallOption) (*ListNodesResponse, error)
+	// Returns a node. This and the next four refuse with NODE_NOT_FOUND, or with AMBIGUOUS_NODE for a
+	// name that several share.
+	GetNode(ctx context.Context, in *GetNodeRequest, opts ...grpc.CallOption) (*GetNodeResponse, error)
+	// Says what a node will run, when, and why it waits.
+	GetNodeQueue(ctx context.Context, in *GetNodeQueueRequest, opts ...grpc.CallOption) (*GetNodeQueueResponse, error)
+	// Sets and removes labels. The node joins and leaves targets at once.
+	LabelNode(ctx context.Context, in *LabelNodeRequest, opts ...grpc.CallOption) (*LabelNodeResponse, error)
+	// Takes a node out of every target, cancels its unanswered runs and refuses its certificate. Its
+	// history stays.
+	RetireNode(ctx context.Context, in *RetireNodeRequest, opts ...grpc.CallOption) (*RetireNodeResponse, error)
+	// Undoes a retirement.
+	RestoreNode(ctx context.Context, in *RestoreNodeRequest, opts ...grpc.CallOption) (*RestoreNodeResponse, error)
+	// Counts where a schedule's nodes stand in its current round. It reads every targeted node.
+	CountRound(ctx context.Context, in *CountRoundRequest, opts ...grpc.CallOption) (*CountRoundResponse, error)
 	// Lists, by node id, the runs of a schedule that are due and have no outcome yet.
 	ListWaitingRuns(ctx context.Context, in *ListWaitingRunsRequest, opts ...grpc.CallOption) (*ListWaitingRunsResponse, error)
 }
@@ -66,6 +86,66 @@ func (c *nodeServiceClient) ListNodes(ctx context.Context, in *ListNodesRequest,
 	return out, nil
 }
 
+func (c *nodeServiceClient) GetNode(ctx context.Context, in *GetNodeRequest, opts ...grpc.CallOption) (*GetNodeResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(GetNodeResponse)
+	err := c.cc.Invoke(ctx, NodeService_GetNode_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *nodeServiceClient) GetNodeQueue(ctx context.Context, in *GetNodeQueueRequest, opts ...grpc.CallOption) (*GetNodeQueueResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(GetNodeQueueResponse)
+	err := c.cc.Invoke(ctx, NodeService_GetNodeQueue_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *nodeServiceClient) LabelNode(ctx context.Context, in *LabelNodeRequest, opts ...grpc.CallOption) (*LabelNodeResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(LabelNodeResponse)
+	err := c.cc.Invoke(ctx, NodeService_LabelNode_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *nodeServiceClient) RetireNode(ctx context.Context, in *RetireNodeRequest, opts ...grpc.CallOption) (*RetireNodeResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(RetireNodeResponse)
+	err := c.cc.Invoke(ctx, NodeService_RetireNode_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *nodeServiceClient) RestoreNode(ctx context.Context, in *RestoreNodeRequest, opts ...grpc.CallOption) (*RestoreNodeResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(RestoreNodeResponse)
+	err := c.cc.Invoke(ctx, NodeService_RestoreNode_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *nodeServiceClient) CountRound(ctx context.Context, in *CountRoundRequest, opts ...grpc.CallOption) (*CountRoundResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(CountRoundResponse)
+	err := c.cc.Invoke(ctx, NodeService_CountRound_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *nodeServiceClient) ListWaitingRuns(ctx context.Context, in *ListWaitingRunsRequest, opts ...grpc.CallOption) (*ListWaitingRunsResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(ListWaitingRunsResponse)
@@ -84,8 +164,22 @@ func (c *nodeServiceClient) ListWaitingRuns(ctx context.Context, in *ListWaiting
 type NodeServiceServer interface {
 	// Makes a token with which devices enrol.
 	CreateJoinToken(context.Context, *CreateJoinTokenRequest) (*CreateJoinTokenResponse, error)
-	// Lists nodes by id.
+	// Lists nodes by id or by name. Refused with INVALID_TARGET.
 	ListNodes(context.Context, *ListNodesRequest) (*ListNodesResponse, error)
+	// Returns a node. This and the next four refuse with NODE_NOT_FOUND, or with AMBIGUOUS_NODE for a
+	// name that several share.
+	GetNode(context.Context, *GetNodeRequest) (*GetNodeResponse, error)
+	// Says what a node will run, when, and why it waits.
+	GetNodeQueue(context.Context, *GetNodeQueueRequest) (*GetNodeQueueResponse, error)
+	// Sets and removes labels. The node joins and leaves targets at once.
+	LabelNode(context.Context, *LabelNodeRequest) (*LabelNodeResponse, error)
+	// Takes a node out of every target, cancels its unanswered runs and refuses its certificate. Its
+	// history stays.
+	RetireNode(context.Context, *RetireNodeRequest) (*RetireNodeResponse, error)
+	// Undoes a retirement.
+	RestoreNode(context.Context, *RestoreNodeRequest) (*RestoreNodeResponse, error)
+	// Counts where a schedule's nodes stand in its current round. It reads every targeted node.
+	CountRound(context.Context, *CountRoundRequest) (*CountRoundResponse, error)
 	// Lists, by node id, the runs of a schedule that are due and have no outcome yet.
 	ListWaitingRuns(context.Context, *ListWaitingRunsRequest) (*ListWaitingRunsResponse, error)
 	mustEmbedUnimplementedNodeServiceServer()
@@ -103,6 +197,24 @@ func (UnimplementedNodeServiceServer) CreateJoinToken(context.Context, *CreateJo
 }
 func (UnimplementedNodeServiceServer) ListNodes(context.Context, *ListNodesRequest) (*ListNodesResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method ListNodes not implemented")
+}
+func (UnimplementedNodeServiceServer) GetNode(context.Context, *GetNodeRequest) (*GetNodeResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method GetNode not implemented")
+}
+func (UnimplementedNodeServiceServer) GetNodeQueue(context.Context, *GetNodeQueueRequest) (*GetNodeQueueResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method GetNodeQueue not implemented")
+}
+func (UnimplementedNodeServiceServer) LabelNode(context.Context, *LabelNodeRequest) (*LabelNodeResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method LabelNode not implemented")
+}
+func (UnimplementedNodeServiceServer) RetireNode(context.Context, *RetireNodeRequest) (*RetireNodeResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method RetireNode not implemented")
+}
+func (UnimplementedNodeServiceServer) RestoreNode(context.Context, *RestoreNodeRequest) (*RestoreNodeResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method RestoreNode not implemented")
+}
+func (UnimplementedNodeServiceServer) CountRound(context.Context, *CountRoundRequest) (*CountRoundResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method CountRound not implemented")
 }
 func (UnimplementedNodeServiceServer) ListWaitingRuns(context.Context, *ListWaitingRunsRequest) (*ListWaitingRunsResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method ListWaitingRuns not implemented")
@@ -164,6 +276,114 @@ func _NodeService_ListNodes_Handler(srv interface{}, ctx context.Context, dec fu
 	return interceptor(ctx, in, info, handler)
 }
 
+func _NodeService_GetNode_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(GetNodeRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(NodeServiceServer).GetNode(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: NodeService_GetNode_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(NodeServiceServer).GetNode(ctx, req.(*GetNodeRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _NodeService_GetNodeQueue_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(GetNodeQueueRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(NodeServiceServer).GetNodeQueue(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: NodeService_GetNodeQueue_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(NodeServiceServer).GetNodeQueue(ctx, req.(*GetNodeQueueRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _NodeService_LabelNode_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(LabelNodeRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(NodeServiceServer).LabelNode(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: NodeService_LabelNode_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(NodeServiceServer).LabelNode(ctx, req.(*LabelNodeRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _NodeService_RetireNode_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(RetireNodeRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(NodeServiceServer).RetireNode(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: NodeService_RetireNode_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(NodeServiceServer).RetireNode(ctx, req.(*RetireNodeRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _NodeService_RestoreNode_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(RestoreNodeRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(NodeServiceServer).RestoreNode(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: NodeService_RestoreNode_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(NodeServiceServer).RestoreNode(ctx, req.(*RestoreNodeRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _NodeService_CountRound_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(CountRoundRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(NodeServiceServer).CountRound(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: NodeService_CountRound_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(NodeServiceServer).CountRound(ctx, req.(*CountRoundRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _NodeService_ListWaitingRuns_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(ListWaitingRunsRequest)
 	if err := dec(in); err != nil {
@@ -196,6 +416,30 @@ var NodeService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "ListNodes",
 			Handler:    _NodeService_ListNodes_Handler,
+		},
+		{
+			MethodName: "GetNode",
+			Handler:    _NodeService_GetNode_Handler,
+		},
+		{
+			MethodName: "GetNodeQueue",
+			Handler:    _NodeService_GetNodeQueue_Handler,
+		},
+		{
+			MethodName: "LabelNode",
+			Handler:    _NodeService_LabelNode_Handler,
+		},
+		{
+			MethodName: "RetireNode",
+			Handler:    _NodeService_RetireNode_Handler,
+		},
+		{
+			MethodName: "RestoreNode",
+			Handler:    _NodeService_RestoreNode_Handler,
+		},
+		{
+			MethodName: "CountRound",
+			Handler:    _NodeService_CountRound_Handler,
 		},
 		{
 			MethodName: "ListWaitingRuns",

@@ -73,7 +73,7 @@ func (x Sweep_Stage) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Sweep_Stage.Descriptor instead.
 func (Sweep_Stage) EnumDescriptor() ([]byte, []int) {
-	return file_muster_queue_v1_state_proto_rawDescGZIP(), []int{6, 0}
+	return file_muster_queue_v1_state_proto_rawDescGZIP(), []int{7, 0}
 }
 
 // The terms of a join token, under the hex SHA-256 of its secret in the `join-tokens` bucket.
@@ -439,7 +439,14 @@ type Cursor struct {
 	// Its latest round with an outcome.
 	RoundMs int64 `protobuf:"varint,1,opt,name=round_ms,json=roundMs,proto3" json:"round_ms,omitempty"`
 	// How long after each round's nominal time it is due.
-	PhaseMs       int64 `protobuf:"varint,2,opt,name=phase_ms,json=phaseMs,proto3" json:"phase_ms,omitempty"`
+	PhaseMs int64 `protobuf:"varint,2,opt,name=phase_ms,json=phaseMs,proto3" json:"phase_ms,omitempty"`
+	// The latest round that it skips, if that is after round_ms.
+	SkippedMs int64 `protobuf:"varint,3,opt,name=skipped_ms,json=skippedMs,proto3" json:"skipped_ms,omitempty"`
+	// It has left the target, so rounds until it is back do not count as missed.
+	Out bool `protobuf:"varint,4,opt,name=out,proto3" json:"out,omitempty"`
+	// Whether its last run that did not fail returned rows, and when that last changed.
+	Rows          bool  `protobuf:"varint,5,opt,name=rows,proto3" json:"rows,omitempty"`
+	RowsSinceMs   int64 `protobuf:"varint,6,opt,name=rows_since_ms,json=rowsSinceMs,proto3" json:"rows_since_ms,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -488,7 +495,82 @@ func (x *Cursor) GetPhaseMs() int64 {
 	return 0
 }
 
-// The progress of closing a schedule's unanswered runs, under its uid in the `sweeps` bucket.
+func (x *Cursor) GetSkippedMs() int64 {
+	if x != nil {
+		return x.SkippedMs
+	}
+	return 0
+}
+
+func (x *Cursor) GetOut() bool {
+	if x != nil {
+		return x.Out
+	}
+	return false
+}
+
+func (x *Cursor) GetRows() bool {
+	if x != nil {
+		return x.Rows
+	}
+	return false
+}
+
+func (x *Cursor) GetRowsSinceMs() int64 {
+	if x != nil {
+		return x.RowsSinceMs
+	}
+	return 0
+}
+
+// What a replica answers on `muster.queue.<its id>.flights` to a node's id: the runs that it holds.
+type Flights struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Rounds by schedule.
+	RoundMs       map[uint64]int64 `protobuf:"bytes,1,rep,name=round_ms,json=roundMs,proto3" json:"round_ms,omitempty" protobuf_key:"fixed64,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Flights) Reset() {
+	*x = Flights{}
+	mi := &file_muster_queue_v1_state_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Flights) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Flights) ProtoMessage() {}
+
+func (x *Flights) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_queue_v1_state_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Flights.ProtoReflect.Descriptor instead.
+func (*Flights) Descriptor() ([]byte, []int) {
+	return file_muster_queue_v1_state_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *Flights) GetRoundMs() map[uint64]int64 {
+	if x != nil {
+		return x.RoundMs
+	}
+	return nil
+}
+
+// The progress of closing a schedule's unanswered runs in the `sweeps` bucket: under its uid for
+// its end, and under `<uid>.target` for the nodes that its target has lost.
 type Sweep struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Stage Sweep_Stage            `protobuf:"varint,1,opt,name=stage,proto3,enum=muster.queue.v1.Sweep_Stage" json:"stage,omitempty"`
@@ -497,15 +579,17 @@ type Sweep struct {
 	// The first stage passed over a connected node that owed a run.
 	Stragglers bool `protobuf:"varint,3,opt,name=stragglers,proto3" json:"stragglers,omitempty"`
 	// The replica at work, and until when others leave it alone.
-	Holder        uint64 `protobuf:"fixed64,4,opt,name=holder,proto3" json:"holder,omitempty"`
-	LeaseUntilMs  int64  `protobuf:"varint,5,opt,name=lease_until_ms,json=leaseUntilMs,proto3" json:"lease_until_ms,omitempty"`
+	Holder       uint64 `protobuf:"fixed64,4,opt,name=holder,proto3" json:"holder,omitempty"`
+	LeaseUntilMs int64  `protobuf:"varint,5,opt,name=lease_until_ms,json=leaseUntilMs,proto3" json:"lease_until_ms,omitempty"`
+	// The time of the change of target that this is for.
+	RetargetedMs  int64 `protobuf:"varint,6,opt,name=retargeted_ms,json=retargetedMs,proto3" json:"retargeted_ms,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Sweep) Reset() {
 	*x = Sweep{}
-	mi := &file_muster_queue_v1_state_proto_msgTypes[6]
+	mi := &file_muster_queue_v1_state_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -517,7 +601,7 @@ func (x *Sweep) String() string {
 func (*Sweep) ProtoMessage() {}
 
 func (x *Sweep) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_queue_v1_state_proto_msgTypes[6]
+	mi := &file_muster_queue_v1_state_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -530,7 +614,7 @@ func (x *Sweep) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Sweep.ProtoReflect.Descriptor instead.
 func (*Sweep) Descriptor() ([]byte, []int) {
-	return file_muster_queue_v1_state_proto_rawDescGZIP(), []int{6}
+	return file_muster_queue_v1_state_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Sweep) GetStage() Sweep_Stage {
@@ -564,6 +648,13 @@ func (x *Sweep) GetHolder() uint64 {
 func (x *Sweep) GetLeaseUntilMs() int64 {
 	if x != nil {
 		return x.LeaseUntilMs
+	}
+	return 0
+}
+
+func (x *Sweep) GetRetargetedMs() int64 {
+	if x != nil {
+		return x.RetargetedMs
 	}
 	return 0
 }
@@ -605,10 +696,20 @@ const file_muster_queue_v1_state_proto_rawDesc = "" +
 	"\aReplica\x12\x1d\n" +
 	"\n" +
 	"renewed_ms\x18\x01 \x01(\x03R\trenewedMs\x12\x18\n" +
-	"\astopped\x18\x02 \x01(\bR\astopped\">\n" +
+	"\astopped\x18\x02 \x01(\bR\astopped\"\xa7\x01\n" +
 	"\x06Cursor\x12\x19\n" +
 	"\bround_ms\x18\x01 \x01(\x03R\aroundMs\x12\x19\n" +
-	"\bphase_ms\x18\x02 \x01(\x03R\aphaseMs\"\xfe\x01\n" +
+	"\bphase_ms\x18\x02 \x01(\x03R\aphaseMs\x12\x1d\n" +
+	"\n" +
+	"skipped_ms\x18\x03 \x01(\x03R\tskippedMs\x12\x10\n" +
+	"\x03out\x18\x04 \x01(\bR\x03out\x12\x12\n" +
+	"\x04rows\x18\x05 \x01(\bR\x04rows\x12\"\n" +
+	"\rrows_since_ms\x18\x06 \x01(\x03R\vrowsSinceMs\"\x87\x01\n" +
+	"\aFlights\x12@\n" +
+	"\bround_ms\x18\x01 \x03(\v2%.muster.queue.v1.Flights.RoundMsEntryR\aroundMs\x1a:\n" +
+	"\fRoundMsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\x06R\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\x03R\x05value:\x028\x01\"\xa3\x02\n" +
 	"\x05Sweep\x122\n" +
 	"\x05stage\x18\x01 \x01(\x0e2\x1c.muster.queue.v1.Sweep.StageR\x05stage\x12\x1d\n" +
 	"\n" +
@@ -617,7 +718,8 @@ const file_muster_queue_v1_state_proto_rawDesc = "" +
 	"stragglers\x18\x03 \x01(\bR\n" +
 	"stragglers\x12\x16\n" +
 	"\x06holder\x18\x04 \x01(\x06R\x06holder\x12$\n" +
-	"\x0elease_until_ms\x18\x05 \x01(\x03R\fleaseUntilMs\"D\n" +
+	"\x0elease_until_ms\x18\x05 \x01(\x03R\fleaseUntilMs\x12#\n" +
+	"\rretargeted_ms\x18\x06 \x01(\x03R\fretargetedMs\"D\n" +
 	"\x05Stage\x12\x15\n" +
 	"\x11STAGE_UNSPECIFIED\x10\x00\x12\x14\n" +
 	"\x10STAGE_STRAGGLERS\x10\x01\x12\x0e\n" +
@@ -639,7 +741,7 @@ func file_muster_queue_v1_state_proto_rawDescGZIP() []byte {
 }
 
 var file_muster_queue_v1_state_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_muster_queue_v1_state_proto_msgTypes = make([]protoimpl.MessageInfo, 8)
+var file_muster_queue_v1_state_proto_msgTypes = make([]protoimpl.MessageInfo, 10)
 var file_muster_queue_v1_state_proto_goTypes = []any{
 	(Sweep_Stage)(0),              // 0: muster.queue.v1.Sweep.Stage
 	(*JoinTerms)(nil),             // 1: muster.queue.v1.JoinTerms
@@ -648,19 +750,22 @@ var file_muster_queue_v1_state_proto_goTypes = []any{
 	(*Session)(nil),               // 4: muster.queue.v1.Session
 	(*Replica)(nil),               // 5: muster.queue.v1.Replica
 	(*Cursor)(nil),                // 6: muster.queue.v1.Cursor
-	(*Sweep)(nil),                 // 7: muster.queue.v1.Sweep
-	nil,                           // 8: muster.queue.v1.JoinTerms.LabelsEntry
-	(*timestamppb.Timestamp)(nil), // 9: google.protobuf.Timestamp
+	(*Flights)(nil),               // 7: muster.queue.v1.Flights
+	(*Sweep)(nil),                 // 8: muster.queue.v1.Sweep
+	nil,                           // 9: muster.queue.v1.JoinTerms.LabelsEntry
+	nil,                           // 10: muster.queue.v1.Flights.RoundMsEntry
+	(*timestamppb.Timestamp)(nil), // 11: google.protobuf.Timestamp
 }
 var file_muster_queue_v1_state_proto_depIdxs = []int32{
-	9, // 0: muster.queue.v1.JoinTerms.expire_time:type_name -> google.protobuf.Timestamp
-	8, // 1: muster.queue.v1.JoinTerms.labels:type_name -> muster.queue.v1.JoinTerms.LabelsEntry
-	0, // 2: muster.queue.v1.Sweep.stage:type_name -> muster.queue.v1.Sweep.Stage
-	3, // [3:3] is the sub-list for method output_type
-	3, // [3:3] is the sub-list for method input_type
-	3, // [3:3] is the sub-list for extension type_name
-	3, // [3:3] is the sub-list for extension extendee
-	0, // [0:3] is the sub-list for field type_name
+	11, // 0: muster.queue.v1.JoinTerms.expire_time:type_name -> google.protobuf.Timestamp
+	9,  // 1: muster.queue.v1.JoinTerms.labels:type_name -> muster.queue.v1.JoinTerms.LabelsEntry
+	10, // 2: muster.queue.v1.Flights.round_ms:type_name -> muster.queue.v1.Flights.RoundMsEntry
+	0,  // 3: muster.queue.v1.Sweep.stage:type_name -> muster.queue.v1.Sweep.Stage
+	4,  // [4:4] is the sub-list for method output_type
+	4,  // [4:4] is the sub-list for method input_type
+	4,  // [4:4] is the sub-list for extension type_name
+	4,  // [4:4] is the sub-list for extension extendee
+	0,  // [0:4] is the sub-list for field type_name
 }
 
 func init() { file_muster_queue_v1_state_proto_init() }
@@ -674,7 +779,7 @@ func file_muster_queue_v1_state_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_muster_queue_v1_state_proto_rawDesc), len(file_muster_queue_v1_state_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   8,
+			NumMessages:   10,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -36,7 +36,9 @@ type Destination struct {
 	// Output only. How many results it has yet to receive, counted up to 1,000,000.
 	Backlog int64 `protobuf:"varint,4,opt,name=backlog,proto3" json:"backlog,omitempty"`
 	// Output only. Why delivery is failing, if it is.
-	LastError     string `protobuf:"bytes,5,opt,name=last_error,json=lastError,proto3" json:"last_error,omitempty"`
+	LastError string `protobuf:"bytes,5,opt,name=last_error,json=lastError,proto3" json:"last_error,omitempty"`
+	// The tool that keeps it, such as `apply/default`. At most 128 bytes.
+	ManagedBy     string `protobuf:"bytes,6,opt,name=managed_by,json=managedBy,proto3" json:"managed_by,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -102,6 +104,13 @@ func (x *Destination) GetBacklog() int64 {
 func (x *Destination) GetLastError() string {
 	if x != nil {
 		return x.LastError
+	}
+	return ""
+}
+
+func (x *Destination) GetManagedBy() string {
+	if x != nil {
+		return x.ManagedBy
 	}
 	return ""
 }
@@ -508,7 +517,7 @@ var File_muster_results_v1_destination_service_proto protoreflect.FileDescriptor
 
 const file_muster_results_v1_destination_service_proto_rawDesc = "" +
 	"\n" +
-	"+muster/results/v1/destination_service.proto\x12\x11muster.results.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1dmuster/access/v1/access.proto\"\xc5\x02\n" +
+	"+muster/results/v1/destination_service.proto\x12\x11muster.results.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1dmuster/access/v1/access.proto\"\xee\x02\n" +
 	"\vDestination\x12\xa3\x01\n" +
 	"\x04name\x18\x01 \x01(\tB\x8e\x01\xbaH\x8a\x01\xba\x01\x86\x01\n" +
 	"\x04name\x12Kmust be 1 to 128 letters, digits, - and _, beginning with a letter or digit\x1a1this.matches('^[A-Za-z0-9][A-Za-z0-9_-]{0,127}$')R\x04name\x12\x1a\n" +
@@ -517,7 +526,9 @@ const file_muster_results_v1_destination_service_proto_rawDesc = "" +
 	"createTime\x12\x18\n" +
 	"\abacklog\x18\x04 \x01(\x03R\abacklog\x12\x1d\n" +
 	"\n" +
-	"last_error\x18\x05 \x01(\tR\tlastError\"\xb2\x01\n" +
+	"last_error\x18\x05 \x01(\tR\tlastError\x12'\n" +
+	"\n" +
+	"managed_by\x18\x06 \x01(\tB\b\xbaH\x05r\x03(\x80\x01R\tmanagedBy\"\xb2\x01\n" +
 	"\x18CreateDestinationRequest\x12H\n" +
 	"\vdestination\x18\x01 \x01(\v2\x1e.muster.results.v1.DestinationB\x06\xbaH\x03\xc8\x01\x01R\vdestination\x12'\n" +
 	"\n" +

@@ -38,7 +38,9 @@ type RunFilter struct {
 	// rows or a failure, and with no rows if the schedule saves empty results.
 	Results bool `protobuf:"varint,3,opt,name=results,proto3" json:"results,omitempty"`
 	// Gives rows in Run.rows_json and not in Run.rows, which is several times faster.
-	RowsAsJson    bool `protobuf:"varint,4,opt,name=rows_as_json,json=rowsAsJson,proto3" json:"rows_as_json,omitempty"`
+	RowsAsJson bool `protobuf:"varint,4,opt,name=rows_as_json,json=rowsAsJson,proto3" json:"rows_as_json,omitempty"`
+	// A statement's label. Default: all statements.
+	Statement     string `protobuf:"bytes,5,opt,name=statement,proto3" json:"statement,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -99,6 +101,13 @@ func (x *RunFilter) GetRowsAsJson() bool {
 		return x.RowsAsJson
 	}
 	return false
+}
+
+func (x *RunFilter) GetStatement() string {
+	if x != nil {
+		return x.Statement
+	}
+	return ""
 }
 
 // Asks for one page.
@@ -334,6 +343,309 @@ func (x *WatchRunsResponse) GetResumeToken() string {
 	return ""
 }
 
+// Which runs to count. Each node counts once, with the first of them.
+type SummarizeRunsRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// A schedule's name or uid.
+	Schedule string `protobuf:"bytes,1,opt,name=schedule,proto3" json:"schedule,omitempty"`
+	// At most 100. Default: the latest round that has a run.
+	RoundTimes []*timestamppb.Timestamp `protobuf:"bytes,2,rep,name=round_times,json=roundTimes,proto3" json:"round_times,omitempty"`
+	// Takes every round from this time on, in place of round_times.
+	SinceTime *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=since_time,json=sinceTime,proto3" json:"since_time,omitempty"`
+	// Leaves out runs of earlier revisions, and cancelled and expired ones.
+	AnswersFromRevision int64 `protobuf:"varint,4,opt,name=answers_from_revision,json=answersFromRevision,proto3" json:"answers_from_revision,omitempty"`
+	unknownFields       protoimpl.UnknownFields
+	sizeCache           protoimpl.SizeCache
+}
+
+func (x *SummarizeRunsRequest) Reset() {
+	*x = SummarizeRunsRequest{}
+	mi := &file_muster_results_v1_result_service_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SummarizeRunsRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SummarizeRunsRequest) ProtoMessage() {}
+
+func (x *SummarizeRunsRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_results_v1_result_service_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SummarizeRunsRequest.ProtoReflect.Descriptor instead.
+func (*SummarizeRunsRequest) Descriptor() ([]byte, []int) {
+	return file_muster_results_v1_result_service_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *SummarizeRunsRequest) GetSchedule() string {
+	if x != nil {
+		return x.Schedule
+	}
+	return ""
+}
+
+func (x *SummarizeRunsRequest) GetRoundTimes() []*timestamppb.Timestamp {
+	if x != nil {
+		return x.RoundTimes
+	}
+	return nil
+}
+
+func (x *SummarizeRunsRequest) GetSinceTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.SinceTime
+	}
+	return nil
+}
+
+func (x *SummarizeRunsRequest) GetAnswersFromRevision() int64 {
+	if x != nil {
+		return x.AnswersFromRevision
+	}
+	return 0
+}
+
+// The counts. A run of several statements counts as its worst.
+type SummarizeRunsResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The latest round that was counted.
+	RoundTime *timestamppb.Timestamp `protobuf:"bytes,1,opt,name=round_time,json=roundTime,proto3" json:"round_time,omitempty"`
+	Ok        int64                  `protobuf:"varint,2,opt,name=ok,proto3" json:"ok,omitempty"`
+	Empty     int64                  `protobuf:"varint,3,opt,name=empty,proto3" json:"empty,omitempty"`
+	Error     int64                  `protobuf:"varint,4,opt,name=error,proto3" json:"error,omitempty"`
+	Timeout   int64                  `protobuf:"varint,5,opt,name=timeout,proto3" json:"timeout,omitempty"`
+	TooLarge  int64                  `protobuf:"varint,6,opt,name=too_large,json=tooLarge,proto3" json:"too_large,omitempty"`
+	Cancelled int64                  `protobuf:"varint,7,opt,name=cancelled,proto3" json:"cancelled,omitempty"`
+	Expired   int64                  `protobuf:"varint,8,opt,name=expired,proto3" json:"expired,omitempty"`
+	// How long the answered runs executed, in microseconds, and their rows and bytes.
+	ElapsedUs *Spread `protobuf:"bytes,9,opt,name=elapsed_us,json=elapsedUs,proto3" json:"elapsed_us,omitempty"`
+	Rows      *Spread `protobuf:"bytes,10,opt,name=rows,proto3" json:"rows,omitempty"`
+	Bytes     *Spread `protobuf:"bytes,11,opt,name=bytes,proto3" json:"bytes,omitempty"`
+	// The most common cause of failure, and a node that had it.
+	CommonError     string `protobuf:"bytes,12,opt,name=common_error,json=commonError,proto3" json:"common_error,omitempty"`
+	CommonErrorNode string `protobuf:"bytes,13,opt,name=common_error_node,json=commonErrorNode,proto3" json:"common_error_node,omitempty"`
+	// When the last of them arrived.
+	LastReceiveTime *timestamppb.Timestamp `protobuf:"bytes,14,opt,name=last_receive_time,json=lastReceiveTime,proto3" json:"last_receive_time,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
+}
+
+func (x *SummarizeRunsResponse) Reset() {
+	*x = SummarizeRunsResponse{}
+	mi := &file_muster_results_v1_result_service_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SummarizeRunsResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SummarizeRunsResponse) ProtoMessage() {}
+
+func (x *SummarizeRunsResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_results_v1_result_service_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SummarizeRunsResponse.ProtoReflect.Descriptor instead.
+func (*SummarizeRunsResponse) Descriptor() ([]byte, []int) {
+	return file_muster_results_v1_result_service_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *SummarizeRunsResponse) GetRoundTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.RoundTime
+	}
+	return nil
+}
+
+func (x *SummarizeRunsResponse) GetOk() int64 {
+	if x != nil {
+		return x.Ok
+	}
+	return 0
+}
+
+func (x *SummarizeRunsResponse) GetEmpty() int64 {
+	if x != nil {
+		return x.Empty
+	}
+	return 0
+}
+
+func (x *SummarizeRunsResponse) GetError() int64 {
+	if x != nil {
+		return x.Error
+	}
+	return 0
+}
+
+func (x *SummarizeRunsResponse) GetTimeout() int64 {
+	if x != nil {
+		return x.Timeout
+	}
+	return 0
+}
+
+func (x *SummarizeRunsResponse) GetTooLarge() int64 {
+	if x != nil {
+		return x.TooLarge
+	}
+	return 0
+}
+
+func (x *SummarizeRunsResponse) GetCancelled() int64 {
+	if x != nil {
+		return x.Cancelled
+	}
+	return 0
+}
+
+func (x *SummarizeRunsResponse) GetExpired() int64 {
+	if x != nil {
+		return x.Expired
+	}
+	return 0
+}
+
+func (x *SummarizeRunsResponse) GetElapsedUs() *Spread {
+	if x != nil {
+		return x.ElapsedUs
+	}
+	return nil
+}
+
+func (x *SummarizeRunsResponse) GetRows() *Spread {
+	if x != nil {
+		return x.Rows
+	}
+	return nil
+}
+
+func (x *SummarizeRunsResponse) GetBytes() *Spread {
+	if x != nil {
+		return x.Bytes
+	}
+	return nil
+}
+
+func (x *SummarizeRunsResponse) GetCommonError() string {
+	if x != nil {
+		return x.CommonError
+	}
+	return ""
+}
+
+func (x *SummarizeRunsResponse) GetCommonErrorNode() string {
+	if x != nil {
+		return x.CommonErrorNode
+	}
+	return ""
+}
+
+func (x *SummarizeRunsResponse) GetLastReceiveTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.LastReceiveTime
+	}
+	return nil
+}
+
+// Exact percentiles of a figure over runs, by nearest rank.
+type Spread struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	P50           int64                  `protobuf:"varint,1,opt,name=p50,proto3" json:"p50,omitempty"`
+	P95           int64                  `protobuf:"varint,2,opt,name=p95,proto3" json:"p95,omitempty"`
+	P99           int64                  `protobuf:"varint,3,opt,name=p99,proto3" json:"p99,omitempty"`
+	Max           int64                  `protobuf:"varint,4,opt,name=max,proto3" json:"max,omitempty"`
+	Total         int64                  `protobuf:"varint,5,opt,name=total,proto3" json:"total,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Spread) Reset() {
+	*x = Spread{}
+	mi := &file_muster_results_v1_result_service_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Spread) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Spread) ProtoMessage() {}
+
+func (x *Spread) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_results_v1_result_service_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Spread.ProtoReflect.Descriptor instead.
+func (*Spread) Descriptor() ([]byte, []int) {
+	return file_muster_results_v1_result_service_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *Spread) GetP50() int64 {
+	if x != nil {
+		return x.P50
+	}
+	return 0
+}
+
+func (x *Spread) GetP95() int64 {
+	if x != nil {
+		return x.P95
+	}
+	return 0
+}
+
+func (x *Spread) GetP99() int64 {
+	if x != nil {
+		return x.P99
+	}
+	return 0
+}
+
+func (x *Spread) GetMax() int64 {
+	if x != nil {
+		return x.Max
+	}
+	return 0
+}
+
+func (x *Spread) GetTotal() int64 {
+	if x != nil {
+		return x.Total
+	}
+	return 0
+}
+
 // Names the rows to read.
 type ReadRowsRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -349,7 +661,7 @@ type ReadRowsRequest struct {
 
 func (x *ReadRowsRequest) Reset() {
 	*x = ReadRowsRequest{}
-	mi := &file_muster_results_v1_result_service_proto_msgTypes[5]
+	mi := &file_muster_results_v1_result_service_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -361,7 +673,7 @@ func (x *ReadRowsRequest) String() string {
 func (*ReadRowsRequest) ProtoMessage() {}
 
 func (x *ReadRowsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_results_v1_result_service_proto_msgTypes[5]
+	mi := &file_muster_results_v1_result_service_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -374,7 +686,7 @@ func (x *ReadRowsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadRowsRequest.ProtoReflect.Descriptor instead.
 func (*ReadRowsRequest) Descriptor() ([]byte, []int) {
-	return file_muster_results_v1_result_service_proto_rawDescGZIP(), []int{5}
+	return file_muster_results_v1_result_service_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *ReadRowsRequest) GetRunId() string {
@@ -409,7 +721,7 @@ type ReadRowsResponse struct {
 
 func (x *ReadRowsResponse) Reset() {
 	*x = ReadRowsResponse{}
-	mi := &file_muster_results_v1_result_service_proto_msgTypes[6]
+	mi := &file_muster_results_v1_result_service_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -421,7 +733,7 @@ func (x *ReadRowsResponse) String() string {
 func (*ReadRowsResponse) ProtoMessage() {}
 
 func (x *ReadRowsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_results_v1_result_service_proto_msgTypes[6]
+	mi := &file_muster_results_v1_result_service_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -434,7 +746,7 @@ func (x *ReadRowsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadRowsResponse.ProtoReflect.Descriptor instead.
 func (*ReadRowsResponse) Descriptor() ([]byte, []int) {
-	return file_muster_results_v1_result_service_proto_rawDescGZIP(), []int{6}
+	return file_muster_results_v1_result_service_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *ReadRowsResponse) GetColumns() []string {
@@ -486,14 +798,16 @@ type Run struct {
 	// The rows are large, and left out here. ReadRows gives them.
 	RowsOmitted bool `protobuf:"varint,19,opt,name=rows_omitted,json=rowsOmitted,proto3" json:"rows_omitted,omitempty"`
 	// A JSON array of objects, as a destination gets it.
-	RowsJson      []byte `protobuf:"bytes,20,opt,name=rows_json,json=rowsJson,proto3" json:"rows_json,omitempty"`
+	RowsJson []byte `protobuf:"bytes,20,opt,name=rows_json,json=rowsJson,proto3" json:"rows_json,omitempty"`
+	// The revision of the schedule whose statements the node ran.
+	Revision      int64 `protobuf:"varint,21,opt,name=revision,proto3" json:"revision,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Run) Reset() {
 	*x = Run{}
-	mi := &file_muster_results_v1_result_service_proto_msgTypes[7]
+	mi := &file_muster_results_v1_result_service_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -505,7 +819,7 @@ func (x *Run) String() string {
 func (*Run) ProtoMessage() {}
 
 func (x *Run) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_results_v1_result_service_proto_msgTypes[7]
+	mi := &file_muster_results_v1_result_service_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -518,7 +832,7 @@ func (x *Run) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Run.ProtoReflect.Descriptor instead.
 func (*Run) Descriptor() ([]byte, []int) {
-	return file_muster_results_v1_result_service_proto_rawDescGZIP(), []int{7}
+	return file_muster_results_v1_result_service_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Run) GetId() string {
@@ -661,6 +975,13 @@ func (x *Run) GetRowsJson() []byte {
 	return nil
 }
 
+func (x *Run) GetRevision() int64 {
+	if x != nil {
+		return x.Revision
+	}
+	return 0
+}
+
 // A value for each column.
 type Row struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -671,7 +992,7 @@ type Row struct {
 
 func (x *Row) Reset() {
 	*x = Row{}
-	mi := &file_muster_results_v1_result_service_proto_msgTypes[8]
+	mi := &file_muster_results_v1_result_service_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -683,7 +1004,7 @@ func (x *Row) String() string {
 func (*Row) ProtoMessage() {}
 
 func (x *Row) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_results_v1_result_service_proto_msgTypes[8]
+	mi := &file_muster_results_v1_result_service_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -696,7 +1017,7 @@ func (x *Row) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Row.ProtoReflect.Descriptor instead.
 func (*Row) Descriptor() ([]byte, []int) {
-	return file_muster_results_v1_result_service_proto_rawDescGZIP(), []int{8}
+	return file_muster_results_v1_result_service_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Row) GetValues() []*Value {
@@ -724,7 +1045,7 @@ type Value struct {
 
 func (x *Value) Reset() {
 	*x = Value{}
-	mi := &file_muster_results_v1_result_service_proto_msgTypes[9]
+	mi := &file_muster_results_v1_result_service_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -736,7 +1057,7 @@ func (x *Value) String() string {
 func (*Value) ProtoMessage() {}
 
 func (x *Value) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_results_v1_result_service_proto_msgTypes[9]
+	mi := &file_muster_results_v1_result_service_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -749,7 +1070,7 @@ func (x *Value) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Value.ProtoReflect.Descriptor instead.
 func (*Value) Descriptor() ([]byte, []int) {
-	return file_muster_results_v1_result_service_proto_rawDescGZIP(), []int{9}
+	return file_muster_results_v1_result_service_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Value) GetKind() isValue_Kind {
@@ -858,13 +1179,14 @@ var File_muster_results_v1_result_service_proto protoreflect.FileDescriptor
 
 const file_muster_results_v1_result_service_proto_rawDesc = "" +
 	"\n" +
-	"&muster/results/v1/result_service.proto\x12\x11muster.results.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1cgoogle/protobuf/struct.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1dmuster/access/v1/access.proto\x1a\x17muster/run/v1/run.proto\"\x7f\n" +
+	"&muster/results/v1/result_service.proto\x12\x11muster.results.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1cgoogle/protobuf/struct.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1dmuster/access/v1/access.proto\x1a\x17muster/run/v1/run.proto\"\x9d\x01\n" +
 	"\tRunFilter\x12\"\n" +
 	"\bschedule\x18\x01 \x01(\tB\x06\xbaH\x03\xc8\x01\x01R\bschedule\x12\x12\n" +
 	"\x04node\x18\x02 \x01(\tR\x04node\x12\x18\n" +
 	"\aresults\x18\x03 \x01(\bR\aresults\x12 \n" +
 	"\frows_as_json\x18\x04 \x01(\bR\n" +
-	"rowsAsJson\"\x94\x01\n" +
+	"rowsAsJson\x12\x1c\n" +
+	"\tstatement\x18\x05 \x01(\tR\tstatement\"\x94\x01\n" +
 	"\x0fListRunsRequest\x12<\n" +
 	"\x06filter\x18\x01 \x01(\v2\x1c.muster.results.v1.RunFilterB\x06\xbaH\x03\xc8\x01\x01R\x06filter\x12$\n" +
 	"\tpage_size\x18\x02 \x01(\x05B\a\xbaH\x04\x1a\x02(\x00R\bpageSize\x12\x1d\n" +
@@ -879,14 +1201,45 @@ const file_muster_results_v1_result_service_proto_rawDesc = "" +
 	"\fresume_token\x18\x02 \x01(\tR\vresumeToken\"b\n" +
 	"\x11WatchRunsResponse\x12*\n" +
 	"\x04runs\x18\x01 \x03(\v2\x16.muster.results.v1.RunR\x04runs\x12!\n" +
-	"\fresume_token\x18\x02 \x01(\tR\vresumeToken\"o\n" +
+	"\fresume_token\x18\x02 \x01(\tR\vresumeToken\"\xf0\x01\n" +
+	"\x14SummarizeRunsRequest\x12\"\n" +
+	"\bschedule\x18\x01 \x01(\tB\x06\xbaH\x03\xc8\x01\x01R\bschedule\x12E\n" +
+	"\vround_times\x18\x02 \x03(\v2\x1a.google.protobuf.TimestampB\b\xbaH\x05\x92\x01\x02\x10dR\n" +
+	"roundTimes\x129\n" +
+	"\n" +
+	"since_time\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\tsinceTime\x122\n" +
+	"\x15answers_from_revision\x18\x04 \x01(\x03R\x13answersFromRevision\"\xae\x04\n" +
+	"\x15SummarizeRunsResponse\x129\n" +
+	"\n" +
+	"round_time\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\troundTime\x12\x0e\n" +
+	"\x02ok\x18\x02 \x01(\x03R\x02ok\x12\x14\n" +
+	"\x05empty\x18\x03 \x01(\x03R\x05empty\x12\x14\n" +
+	"\x05error\x18\x04 \x01(\x03R\x05error\x12\x18\n" +
+	"\atimeout\x18\x05 \x01(\x03R\atimeout\x12\x1b\n" +
+	"\ttoo_large\x18\x06 \x01(\x03R\btooLarge\x12\x1c\n" +
+	"\tcancelled\x18\a \x01(\x03R\tcancelled\x12\x18\n" +
+	"\aexpired\x18\b \x01(\x03R\aexpired\x128\n" +
+	"\n" +
+	"elapsed_us\x18\t \x01(\v2\x19.muster.results.v1.SpreadR\telapsedUs\x12-\n" +
+	"\x04rows\x18\n" +
+	" \x01(\v2\x19.muster.results.v1.SpreadR\x04rows\x12/\n" +
+	"\x05bytes\x18\v \x01(\v2\x19.muster.results.v1.SpreadR\x05bytes\x12!\n" +
+	"\fcommon_error\x18\f \x01(\tR\vcommonError\x12*\n" +
+	"\x11common_error_node\x18\r \x01(\tR\x0fcommonErrorNode\x12F\n" +
+	"\x11last_receive_time\x18\x0e \x01(\v2\x1a.google.protobuf.TimestampR\x0flastReceiveTime\"f\n" +
+	"\x06Spread\x12\x10\n" +
+	"\x03p50\x18\x01 \x01(\x03R\x03p50\x12\x10\n" +
+	"\x03p95\x18\x02 \x01(\x03R\x03p95\x12\x10\n" +
+	"\x03p99\x18\x03 \x01(\x03R\x03p99\x12\x10\n" +
+	"\x03max\x18\x04 \x01(\x03R\x03max\x12\x14\n" +
+	"\x05total\x18\x05 \x01(\x03R\x05total\"o\n" +
 	"\x0fReadRowsRequest\x12\x1d\n" +
 	"\x06run_id\x18\x01 \x01(\tB\x06\xbaH\x03\xc8\x01\x01R\x05runId\x12\x1c\n" +
 	"\tstatement\x18\x02 \x01(\tR\tstatement\x12\x1f\n" +
 	"\x06offset\x18\x03 \x01(\x03B\a\xbaH\x04\"\x02(\x00R\x06offset\"X\n" +
 	"\x10ReadRowsResponse\x12\x18\n" +
 	"\acolumns\x18\x01 \x03(\tR\acolumns\x12*\n" +
-	"\x04rows\x18\x02 \x03(\v2\x16.muster.results.v1.RowR\x04rows\"\xaf\x06\n" +
+	"\x04rows\x18\x02 \x03(\v2\x16.muster.results.v1.RowR\x04rows\"\xcb\x06\n" +
 	"\x03Run\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x1a\n" +
 	"\bschedule\x18\x02 \x01(\tR\bschedule\x12\x1c\n" +
@@ -909,7 +1262,8 @@ const file_muster_results_v1_result_service_proto_rawDesc = "" +
 	"\acolumns\x18\x11 \x03(\tR\acolumns\x12*\n" +
 	"\x04rows\x18\x12 \x03(\v2\x16.muster.results.v1.RowR\x04rows\x12!\n" +
 	"\frows_omitted\x18\x13 \x01(\bR\vrowsOmitted\x12\x1b\n" +
-	"\trows_json\x18\x14 \x01(\fR\browsJson\x1a9\n" +
+	"\trows_json\x18\x14 \x01(\fR\browsJson\x12\x1a\n" +
+	"\brevision\x18\x15 \x01(\x03R\brevision\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"7\n" +
@@ -922,10 +1276,11 @@ const file_muster_results_v1_result_service_proto_rawDesc = "" +
 	"\x04text\x18\x04 \x01(\tH\x00R\x04text\x12\x14\n" +
 	"\x04blob\x18\x05 \x01(\fH\x00R\x04blob\x12\x1b\n" +
 	"\braw_text\x18\x06 \x01(\fH\x00R\arawTextB\x06\n" +
-	"\x04kind2\xb6\x02\n" +
+	"\x04kind2\xb0\x03\n" +
 	"\rResultService\x12^\n" +
 	"\bListRuns\x12\".muster.results.v1.ListRunsRequest\x1a#.muster.results.v1.ListRunsResponse\"\t\xe2\xa6\x19\x02\b\x01\x90\x02\x01\x12c\n" +
-	"\tWatchRuns\x12#.muster.results.v1.WatchRunsRequest\x1a$.muster.results.v1.WatchRunsResponse\"\t\xe2\xa6\x19\x02\b\x01\x90\x02\x010\x01\x12`\n" +
+	"\tWatchRuns\x12#.muster.results.v1.WatchRunsRequest\x1a$.muster.results.v1.WatchRunsResponse\"\t\xe2\xa6\x19\x02\b\x01\x90\x02\x010\x01\x12x\n" +
+	"\rSummarizeRuns\x12'.muster.results.v1.SummarizeRunsRequest\x1a(.muster.results.v1.SummarizeRunsResponse\"\x14\xe2\xa6\x19\r\b\x01\x12\tscheduler\x90\x02\x01\x12`\n" +
 	"\bReadRows\x12\".muster.results.v1.ReadRowsRequest\x1a#.muster.results.v1.ReadRowsResponse\"\t\xe2\xa6\x19\x02\b\x01\x90\x02\x010\x01B\xd2\x01\n" +
 	"\x15com.muster.results.v1B\x12ResultServiceProtoP\x01Z?github.com/muster/muster/gen/muster/results/v1;resultsv1\xa2\x02\x03MRX\xaa\x02\x11Muster.Results.V1\xca\x02\x11Muster\\Results\\V1\xe2\x02\x1dMuster\\Results\\V1\\GPBMetadata\xea\x02\x13Muster::Results::V1b\x06proto3"
 
@@ -941,51 +1296,63 @@ func file_muster_results_v1_result_service_proto_rawDescGZIP() []byte {
 	return file_muster_results_v1_result_service_proto_rawDescData
 }
 
-var file_muster_results_v1_result_service_proto_msgTypes = make([]protoimpl.MessageInfo, 11)
+var file_muster_results_v1_result_service_proto_msgTypes = make([]protoimpl.MessageInfo, 14)
 var file_muster_results_v1_result_service_proto_goTypes = []any{
 	(*RunFilter)(nil),             // 0: muster.results.v1.RunFilter
 	(*ListRunsRequest)(nil),       // 1: muster.results.v1.ListRunsRequest
 	(*ListRunsResponse)(nil),      // 2: muster.results.v1.ListRunsResponse
 	(*WatchRunsRequest)(nil),      // 3: muster.results.v1.WatchRunsRequest
 	(*WatchRunsResponse)(nil),     // 4: muster.results.v1.WatchRunsResponse
-	(*ReadRowsRequest)(nil),       // 5: muster.results.v1.ReadRowsRequest
-	(*ReadRowsResponse)(nil),      // 6: muster.results.v1.ReadRowsResponse
-	(*Run)(nil),                   // 7: muster.results.v1.Run
-	(*Row)(nil),                   // 8: muster.results.v1.Row
-	(*Value)(nil),                 // 9: muster.results.v1.Value
-	nil,                           // 10: muster.results.v1.Run.LabelsEntry
-	(*timestamppb.Timestamp)(nil), // 11: google.protobuf.Timestamp
-	(v1.Outcome)(0),               // 12: muster.run.v1.Outcome
-	(*durationpb.Duration)(nil),   // 13: google.protobuf.Duration
-	(structpb.NullValue)(0),       // 14: google.protobuf.NullValue
+	(*SummarizeRunsRequest)(nil),  // 5: muster.results.v1.SummarizeRunsRequest
+	(*SummarizeRunsResponse)(nil), // 6: muster.results.v1.SummarizeRunsResponse
+	(*Spread)(nil),                // 7: muster.results.v1.Spread
+	(*ReadRowsRequest)(nil),       // 8: muster.results.v1.ReadRowsRequest
+	(*ReadRowsResponse)(nil),      // 9: muster.results.v1.ReadRowsResponse
+	(*Run)(nil),                   // 10: muster.results.v1.Run
+	(*Row)(nil),                   // 11: muster.results.v1.Row
+	(*Value)(nil),                 // 12: muster.results.v1.Value
+	nil,                           // 13: muster.results.v1.Run.LabelsEntry
+	(*timestamppb.Timestamp)(nil), // 14: google.protobuf.Timestamp
+	(v1.Outcome)(0),               // 15: muster.run.v1.Outcome
+	(*durationpb.Duration)(nil),   // 16: google.protobuf.Duration
+	(structpb.NullValue)(0),       // 17: google.protobuf.NullValue
 }
 var file_muster_results_v1_result_service_proto_depIdxs = []int32{
 	0,  // 0: muster.results.v1.ListRunsRequest.filter:type_name -> muster.results.v1.RunFilter
-	7,  // 1: muster.results.v1.ListRunsResponse.runs:type_name -> muster.results.v1.Run
+	10, // 1: muster.results.v1.ListRunsResponse.runs:type_name -> muster.results.v1.Run
 	0,  // 2: muster.results.v1.WatchRunsRequest.filter:type_name -> muster.results.v1.RunFilter
-	7,  // 3: muster.results.v1.WatchRunsResponse.runs:type_name -> muster.results.v1.Run
-	8,  // 4: muster.results.v1.ReadRowsResponse.rows:type_name -> muster.results.v1.Row
-	10, // 5: muster.results.v1.Run.labels:type_name -> muster.results.v1.Run.LabelsEntry
-	11, // 6: muster.results.v1.Run.round_time:type_name -> google.protobuf.Timestamp
-	11, // 7: muster.results.v1.Run.due_time:type_name -> google.protobuf.Timestamp
-	11, // 8: muster.results.v1.Run.receive_time:type_name -> google.protobuf.Timestamp
-	12, // 9: muster.results.v1.Run.outcome:type_name -> muster.run.v1.Outcome
-	13, // 10: muster.results.v1.Run.elapsed:type_name -> google.protobuf.Duration
-	11, // 11: muster.results.v1.Run.node_time:type_name -> google.protobuf.Timestamp
-	8,  // 12: muster.results.v1.Run.rows:type_name -> muster.results.v1.Row
-	9,  // 13: muster.results.v1.Row.values:type_name -> muster.results.v1.Value
-	14, // 14: muster.results.v1.Value.null:type_name -> google.protobuf.NullValue
-	1,  // 15: muster.results.v1.ResultService.ListRuns:input_type -> muster.results.v1.ListRunsRequest
-	3,  // 16: muster.results.v1.ResultService.WatchRuns:input_type -> muster.results.v1.WatchRunsRequest
-	5,  // 17: muster.results.v1.ResultService.ReadRows:input_type -> muster.results.v1.ReadRowsRequest
-	2,  // 18: muster.results.v1.ResultService.ListRuns:output_type -> muster.results.v1.ListRunsResponse
-	4,  // 19: muster.results.v1.ResultService.WatchRuns:output_type -> muster.results.v1.WatchRunsResponse
-	6,  // 20: muster.results.v1.ResultService.ReadRows:output_type -> muster.results.v1.ReadRowsResponse
-	18, // [18:21] is the sub-list for method output_type
-	15, // [15:18] is the sub-list for method input_type
-	15, // [15:15] is the sub-list for extension type_name
-	15, // [15:15] is the sub-list for extension extendee
-	0,  // [0:15] is the sub-list for field type_name
+	10, // 3: muster.results.v1.WatchRunsResponse.runs:type_name -> muster.results.v1.Run
+	14, // 4: muster.results.v1.SummarizeRunsRequest.round_times:type_name -> google.protobuf.Timestamp
+	14, // 5: muster.results.v1.SummarizeRunsRequest.since_time:type_name -> google.protobuf.Timestamp
+	14, // 6: muster.results.v1.SummarizeRunsResponse.round_time:type_name -> google.protobuf.Timestamp
+	7,  // 7: muster.results.v1.SummarizeRunsResponse.elapsed_us:type_name -> muster.results.v1.Spread
+	7,  // 8: muster.results.v1.SummarizeRunsResponse.rows:type_name -> muster.results.v1.Spread
+	7,  // 9: muster.results.v1.SummarizeRunsResponse.bytes:type_name -> muster.results.v1.Spread
+	14, // 10: muster.results.v1.SummarizeRunsResponse.last_receive_time:type_name -> google.protobuf.Timestamp
+	11, // 11: muster.results.v1.ReadRowsResponse.rows:type_name -> muster.results.v1.Row
+	13, // 12: muster.results.v1.Run.labels:type_name -> muster.results.v1.Run.LabelsEntry
+	14, // 13: muster.results.v1.Run.round_time:type_name -> google.protobuf.Timestamp
+	14, // 14: muster.results.v1.Run.due_time:type_name -> google.protobuf.Timestamp
+	14, // 15: muster.results.v1.Run.receive_time:type_name -> google.protobuf.Timestamp
+	15, // 16: muster.results.v1.Run.outcome:type_name -> muster.run.v1.Outcome
+	16, // 17: muster.results.v1.Run.elapsed:type_name -> google.protobuf.Duration
+	14, // 18: muster.results.v1.Run.node_time:type_name -> google.protobuf.Timestamp
+	11, // 19: muster.results.v1.Run.rows:type_name -> muster.results.v1.Row
+	12, // 20: muster.results.v1.Row.values:type_name -> muster.results.v1.Value
+	17, // 21: muster.results.v1.Value.null:type_name -> google.protobuf.NullValue
+	1,  // 22: muster.results.v1.ResultService.ListRuns:input_type -> muster.results.v1.ListRunsRequest
+	3,  // 23: muster.results.v1.ResultService.WatchRuns:input_type -> muster.results.v1.WatchRunsRequest
+	5,  // 24: muster.results.v1.ResultService.SummarizeRuns:input_type -> muster.results.v1.SummarizeRunsRequest
+	8,  // 25: muster.results.v1.ResultService.ReadRows:input_type -> muster.results.v1.ReadRowsRequest
+	2,  // 26: muster.results.v1.ResultService.ListRuns:output_type -> muster.results.v1.ListRunsResponse
+	4,  // 27: muster.results.v1.ResultService.WatchRuns:output_type -> muster.results.v1.WatchRunsResponse
+	6,  // 28: muster.results.v1.ResultService.SummarizeRuns:output_type -> muster.results.v1.SummarizeRunsResponse
+	9,  // 29: muster.results.v1.ResultService.ReadRows:output_type -> muster.results.v1.ReadRowsResponse
+	26, // [26:30] is the sub-list for method output_type
+	22, // [22:26] is the sub-list for method input_type
+	22, // [22:22] is the sub-list for extension type_name
+	22, // [22:22] is the sub-list for extension extendee
+	0,  // [0:22] is the sub-list for field type_name
 }
 
 func init() { file_muster_results_v1_result_service_proto_init() }
@@ -993,7 +1360,7 @@ func file_muster_results_v1_result_service_proto_init() {
 	if File_muster_results_v1_result_service_proto != nil {
 		return
 	}
-	file_muster_results_v1_result_service_proto_msgTypes[9].OneofWrappers = []any{
+	file_muster_results_v1_result_service_proto_msgTypes[12].OneofWrappers = []any{
 		(*Value_Null)(nil),
 		(*Value_Integer)(nil),
 		(*Value_Real)(nil),
@@ -1007,7 +1374,7 @@ func file_muster_results_v1_result_service_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_muster_results_v1_result_service_proto_rawDesc), len(file_muster_results_v1_result_service_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   11,
+			NumMessages:   14,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -19,9 +19,10 @@ import (
 const _ = grpc.SupportPackageIsVersion9
 
 const (
-	ResultService_ListRuns_FullMethodName  = "/muster.results.v1.ResultService/ListRuns"
-	ResultService_WatchRuns_FullMethodName = "/muster.results.v1.ResultService/WatchRuns"
-	ResultService_ReadRows_FullMethodName  = "/muster.results.v1.ResultService/ReadRows"
+	ResultService_ListRuns_FullMethodName      = "/muster.results.v1.ResultService/ListRuns"
+	ResultService_WatchRuns_FullMethodName     = "/muster.results.v1.ResultService/WatchRuns"
+	ResultService_SummarizeRuns_FullMethodName = "/muster.results.v1.ResultService/SummarizeRuns"
+	ResultService_ReadRows_FullMethodName      = "/muster.results.v1.ResultService/ReadRows"
 )
 
 // ResultServiceClient is the client API for ResultService service.
@@ -34,6 +35,8 @@ type ResultServiceClient interface {
 	ListRuns(ctx context.Context, in *ListRunsRequest, opts ...grpc.CallOption) (*ListRunsResponse, error)
 	// Streams runs in the order in which history stores them, until the caller cancels.
 	WatchRuns(ctx context.Context, in *WatchRunsRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[WatchRunsResponse], error)
+	// Counts the outcomes of some rounds, and what they cost the nodes. It reads each of their runs.
+	SummarizeRuns(ctx context.Context, in *SummarizeRunsRequest, opts ...grpc.CallOption) (*SummarizeRunsResponse, error)
 	// Streams the rows of one run, however many they are.
 	ReadRows(ctx context.Context, in *ReadRowsRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[ReadRowsResponse], error)
 }
@@ -75,6 +78,16 @@ func (c *resultServiceClient) WatchRuns(ctx context.Context, in *WatchRunsReques
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type ResultService_WatchRunsClient = grpc.ServerStreamingClient[WatchRunsResponse]
 
+func (c *resultServiceClient) SummarizeRuns(ctx context.Context, in *SummarizeRunsRequest, opts ...grpc.CallOption) (*SummarizeRunsResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(SummarizeRunsResponse)
+	err := c.cc.Invoke(ctx, ResultService_SummarizeRuns_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *resultServiceClient) ReadRows(ctx context.Context, in *ReadRowsRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[ReadRowsResponse], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	stream, err := c.cc.NewStream(ctx, &ResultService_ServiceDesc.Streams[1], ResultService_ReadRows_FullMethodName, cOpts...)
@@ -104,6 +117,8 @@ type ResultServiceServer interface {
 	ListRuns(context.Context, *ListRunsRequest) (*ListRunsResponse, error)
 	// Streams runs in the order in which history stores them, until the caller cancels.
 	WatchRuns(*WatchRunsRequest, grpc.ServerStreamingServer[WatchRunsResponse]) error
+	// Counts the outcomes of some rounds, and what they cost the nodes. It reads each of their runs.
+	SummarizeRuns(context.Context, *SummarizeRunsRequest) (*SummarizeRunsResponse, error)
 	// Streams the rows of one run, however many they are.
 	ReadRows(*ReadRowsRequest, grpc.ServerStreamingServer[ReadRowsResponse]) error
 	mustEmbedUnimplementedResultServiceServer()
@@ -121,6 +136,9 @@ func (UnimplementedResultServiceServer) ListRuns(context.Context, *ListRunsReque
 }
 func (UnimplementedResultServiceServer) WatchRuns(*WatchRunsRequest, grpc.ServerStreamingServer[WatchRunsResponse]) error {
 	return status.Error(codes.Unimplemented, "method WatchRuns not implemented")
+}
+func (UnimplementedResultServiceServer) SummarizeRuns(context.Context, *SummarizeRunsRequest) (*SummarizeRunsResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method SummarizeRuns not implemented")
 }
 func (UnimplementedResultServiceServer) ReadRows(*ReadRowsRequest, grpc.ServerStreamingServer[ReadRowsResponse]) error {
 	return status.Error(codes.Unimplemented, "method ReadRows not implemented")
@@ -175,6 +193,24 @@ func _ResultService_WatchRuns_Handler(srv interface{}, stream grpc.ServerStream)
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type ResultService_WatchRunsServer = grpc.ServerStreamingServer[WatchRunsResponse]
 
+func _ResultService_SummarizeRuns_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(SummarizeRunsRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(ResultServiceServer).SummarizeRuns(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: ResultService_SummarizeRuns_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(ResultServiceServer).SummarizeRuns(ctx, req.(*SummarizeRunsRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _ResultService_ReadRows_Handler(srv interface{}, stream grpc.ServerStream) error {
 	m := new(ReadRowsRequest)
 	if err := stream.RecvMsg(m); err != nil {
@@ -196,6 +232,10 @@ var ResultService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "ListRuns",
 			Handler:    _ResultService_ListRuns_Handler,
+		},
+		{
+			MethodName: "SummarizeRuns",
+			Handler:    _ResultService_SummarizeRuns_Handler,
 		},
 	},
 	Streams: []grpc.StreamDesc{

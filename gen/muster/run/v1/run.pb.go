@@ -39,7 +39,7 @@ const (
 	Outcome_OUTCOME_TIMEOUT Outcome = 4
 	// It passed the limit on memory or on the size of a result. No rows are kept.
 	Outcome_OUTCOME_TOO_LARGE Outcome = 5
-	// The schedule was deleted first.
+	// The schedule was deleted or paused first, or the node left its target.
 	Outcome_OUTCOME_CANCELLED Outcome = 6
 	// The schedule ended before the node answered.
 	Outcome_OUTCOME_EXPIRED Outcome = 7

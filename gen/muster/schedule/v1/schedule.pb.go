@@ -24,6 +24,63 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+// What a node does about the rounds that came due while it was away. It never runs more than the
+// latest, and the others are counted as missed.
+type CatchUp int32
+
+const (
+	CatchUp_CATCH_UP_UNSPECIFIED CatchUp = 0
+	// It runs on return, and keeps that offset from then on. Only for `every`.
+	CatchUp_CATCH_UP_SHIFT CatchUp = 1
+	// It runs on return, and then at its usual times.
+	CatchUp_CATCH_UP_KEEP CatchUp = 2
+	// It waits for the next round. Not for `once`.
+	CatchUp_CATCH_UP_SKIP CatchUp = 3
+)
+
+// Enum value maps for CatchUp.
+var (
+	CatchUp_name = map[int32]string{
+		0: "CATCH_UP_UNSPECIFIED",
+		1: "CATCH_UP_SHIFT",
+		2: "CATCH_UP_KEEP",
+		3: "CATCH_UP_SKIP",
+	}
+	CatchUp_value = map[string]int32{
+		"CATCH_UP_UNSPECIFIED": 0,
+		"CATCH_UP_SHIFT":       1,
+		"CATCH_UP_KEEP":        2,
+		"CATCH_UP_SKIP":        3,
+	}
+)
+
+func (x CatchUp) Enum() *CatchUp {
+	p := new(CatchUp)
+	*p = x
+	return p
+}
+
+func (x CatchUp) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (CatchUp) Descriptor() protoreflect.EnumDescriptor {
+	return file_muster_schedule_v1_schedule_proto_enumTypes[0].Descriptor()
+}
+
+func (CatchUp) Type() protoreflect.EnumType {
+	return &file_muster_schedule_v1_schedule_proto_enumTypes[0]
+}
+
+func (x CatchUp) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use CatchUp.Descriptor instead.
+func (CatchUp) EnumDescriptor() ([]byte, []int) {
+	return file_muster_schedule_v1_schedule_proto_rawDescGZIP(), []int{0}
+}
+
 // Where a schedule is in its life.
 type State int32
 
@@ -35,6 +92,9 @@ const (
 	// At or after end_time.
 	State_STATE_ENDED   State = 3
 	State_STATE_DELETED State = 4
+	State_STATE_PAUSED  State = 5
+	// Its rollout has halted.
+	State_STATE_HALTED State = 6
 )
 
 // Enum value maps for State.
@@ -45,6 +105,8 @@ var (
 		2: "STATE_ACTIVE",
 		3: "STATE_ENDED",
 		4: "STATE_DELETED",
+		5: "STATE_PAUSED",
+		6: "STATE_HALTED",
 	}
 	State_value = map[string]int32{
 		"STATE_UNSPECIFIED": 0,
@@ -52,6 +114,8 @@ var (
 		"STATE_ACTIVE":      2,
 		"STATE_ENDED":       3,
 		"STATE_DELETED":     4,
+		"STATE_PAUSED":      5,
+		"STATE_HALTED":      6,
 	}
 )
 
@@ -66,11 +130,11 @@ func (x State) String() string {
 }
 
 func (State) Descriptor() protoreflect.EnumDescriptor {
-	return file_muster_schedule_v1_schedule_proto_enumTypes[0].Descriptor()
+	return file_muster_schedule_v1_schedule_proto_enumTypes[1].Descriptor()
 }
 
 func (State) Type() protoreflect.EnumType {
-	return &file_muster_schedule_v1_schedule_proto_enumTypes[0]
+	return &file_muster_schedule_v1_schedule_proto_enumTypes[1]
 }
 
 func (x State) Number() protoreflect.EnumNumber {
@@ -79,14 +143,68 @@ func (x State) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use State.Descriptor instead.
 func (State) EnumDescriptor() ([]byte, []int) {
-	return file_muster_schedule_v1_schedule_proto_rawDescGZIP(), []int{0}
+	return file_muster_schedule_v1_schedule_proto_rawDescGZIP(), []int{1}
 }
 
-// Named SQL with a trigger and a duration. It runs on every node.
+// Where a rollout stands.
+type RolloutProgress_State int32
+
+const (
+	RolloutProgress_STATE_UNSPECIFIED RolloutProgress_State = 0
+	RolloutProgress_STATE_ROLLING     RolloutProgress_State = 1
+	// No node gets the new statements until ResumeSchedule, or an edit of them.
+	RolloutProgress_STATE_HALTED   RolloutProgress_State = 2
+	RolloutProgress_STATE_COMPLETE RolloutProgress_State = 3
+)
+
+// Enum value maps for RolloutProgress_State.
+var (
+	RolloutProgress_State_name = map[int32]string{
+		0: "STATE_UNSPECIFIED",
+		1: "STATE_ROLLING",
+		2: "STATE_HALTED",
+		3: "STATE_COMPLETE",
+	}
+	RolloutProgress_State_value = map[string]int32{
+		"STATE_UNSPECIFIED": 0,
+		"STATE_ROLLING":     1,
+		"STATE_HALTED":      2,
+		"STATE_COMPLETE":    3,
+	}
+)
+
+func (x RolloutProgress_State) Enum() *RolloutProgress_State {
+	p := new(RolloutProgress_State)
+	*p = x
+	return p
+}
+
+func (x RolloutProgress_State) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (RolloutProgress_State) Descriptor() protoreflect.EnumDescriptor {
+	return file_muster_schedule_v1_schedule_proto_enumTypes[2].Descriptor()
+}
+
+func (RolloutProgress_State) Type() protoreflect.EnumType {
+	return &file_muster_schedule_v1_schedule_proto_enumTypes[2]
+}
+
+func (x RolloutProgress_State) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use RolloutProgress_State.Descriptor instead.
+func (RolloutProgress_State) EnumDescriptor() ([]byte, []int) {
+	return file_muster_schedule_v1_schedule_proto_rawDescGZIP(), []int{6, 0}
+}
+
+// Named SQL with a trigger, a duration and a target.
 //
 // The catalog is the `schedules` key-value bucket, which any service may watch. A schedule stands
 // under `name.<name>`. A deleted one stays there until its name is used again, and then moves to
-// `deleted.<uid>`.
+// `deleted.<uid>`. A live query stands under `query.<uid>` until 7 days after its end.
 type Schedule struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Letters, digits, `-` and `_`, at most 128, and unique among schedules that are not deleted.
@@ -96,12 +214,12 @@ type Schedule struct {
 	Uid string `protobuf:"bytes,2,opt,name=uid,proto3" json:"uid,omitempty"`
 	// Output only. The user who created it.
 	Owner string `protobuf:"bytes,3,opt,name=owner,proto3" json:"owner,omitempty"`
-	// What each node runs. Exactly one.
+	// What each node runs, in order: 1 to 32, with at most 256 KiB of SQL in all.
 	Statements []*Statement `protobuf:"bytes,4,rep,name=statements,proto3" json:"statements,omitempty"`
 	// Default: every 24 hours.
 	Trigger *Trigger `protobuf:"bytes,5,opt,name=trigger,proto3" json:"trigger,omitempty"`
-	// The time of the first round, to the millisecond. Default: now. If it is past, each node runs
-	// at once and then at the usual times.
+	// No round is earlier, and `every` and `once` have their first at this time, to the millisecond.
+	// Default: now. If it is past, nodes run those two at once. Refused with `on_demand`.
 	StartTime *timestamppb.Timestamp `protobuf:"bytes,6,opt,name=start_time,json=startTime,proto3" json:"start_time,omitempty"`
 	// How long after start_time runs are handed out. Default: until deleted. Refused with `once`.
 	Duration *durationpb.Duration `protobuf:"bytes,7,opt,name=duration,proto3" json:"duration,omitempty"`
@@ -111,7 +229,7 @@ type Schedule struct {
 	Destinations []string `protobuf:"bytes,9,rep,name=destinations,proto3" json:"destinations,omitempty"`
 	// How long a run may execute on a node: 1 second to 1 hour. Default: 1 minute.
 	Timeout *durationpb.Duration `protobuf:"bytes,10,opt,name=timeout,proto3" json:"timeout,omitempty"`
-	// Output only. 1 at creation.
+	// Output only. 1 at creation, and one more for each edit, pause and resume.
 	Revision int64 `protobuf:"varint,11,opt,name=revision,proto3" json:"revision,omitempty"`
 	// Output only.
 	CreateTime *timestamppb.Timestamp `protobuf:"bytes,12,opt,name=create_time,json=createTime,proto3" json:"create_time,omitempty"`
@@ -121,11 +239,45 @@ type Schedule struct {
 	DeleteTime *timestamppb.Timestamp `protobuf:"bytes,14,opt,name=delete_time,json=deleteTime,proto3" json:"delete_time,omitempty"`
 	// Output only, and not stored.
 	State State `protobuf:"varint,15,opt,name=state,proto3,enum=muster.schedule.v1.State" json:"state,omitempty"`
-	// Output only, and not stored. The nominal time of the next round, if there is one.
+	// Output only, and not stored. The nominal time of the next round, if there is one and it is the
+	// same for all nodes.
 	NextRoundTime *timestamppb.Timestamp `protobuf:"bytes,16,opt,name=next_round_time,json=nextRoundTime,proto3" json:"next_round_time,omitempty"`
 	// Output only. The W3C trace context of the call that created it, if that was sampled. The
 	// runs of its first round continue that trace.
-	TraceParent   string `protobuf:"bytes,17,opt,name=trace_parent,json=traceParent,proto3" json:"trace_parent,omitempty"`
+	TraceParent string `protobuf:"bytes,17,opt,name=trace_parent,json=traceParent,proto3" json:"trace_parent,omitempty"`
+	// For people. At most 4 KiB.
+	Description string `protobuf:"bytes,18,opt,name=description,proto3" json:"description,omitempty"`
+	// The nodes that run it: terms with commas between, all of which must hold. A term is a
+	// Kubernetes label requirement, or `host:GLOB`, `os:NAME`, `ip:RANGE`, `id:ID`, `percent:N` or
+	// `rows:SCHEDULE`. Those take alternatives after `|` and are negated by `!` in front. At most
+	// 16 KiB. Default, also written `*`: all nodes.
+	Target string `protobuf:"bytes,19,opt,name=target,proto3" json:"target,omitempty"`
+	// What a node does about a run that came due while it was away. Default: shift for `every`
+	// without splay, and otherwise keep.
+	CatchUp CatchUp `protobuf:"varint,20,opt,name=catch_up,json=catchUp,proto3,enum=muster.schedule.v1.CatchUp" json:"catch_up,omitempty"`
+	// Each node is due a fixed, hashed part of this after each round. At most the interval of
+	// `every`, 12 hours for `once`, and otherwise 7 days. Default: none.
+	Splay *durationpb.Duration `protobuf:"bytes,21,opt,name=splay,proto3" json:"splay,omitempty"`
+	// While set, the trigger has no rounds. Setting it cancels the runs in flight.
+	Paused bool `protobuf:"varint,22,opt,name=paused,proto3" json:"paused,omitempty"`
+	// Marks it as a dataset, whose rows are compared from run to run. It is only stored so far.
+	Track bool `protobuf:"varint,23,opt,name=track,proto3" json:"track,omitempty"`
+	// Gives new or changed SQL to a few nodes first. Default: to all at once.
+	Rollout *Rollout `protobuf:"bytes,24,opt,name=rollout,proto3" json:"rollout,omitempty"`
+	// The tool that keeps it, such as `apply/default`. At most 128 bytes.
+	ManagedBy string `protobuf:"bytes,25,opt,name=managed_by,json=managedBy,proto3" json:"managed_by,omitempty"`
+	// Not stored. It changes with the revision. An update that gives an older one is refused.
+	Etag string `protobuf:"bytes,26,opt,name=etag,proto3" json:"etag,omitempty"`
+	// Output only. The time of the last change of any kind.
+	UpdateTime *timestamppb.Timestamp `protobuf:"bytes,27,opt,name=update_time,json=updateTime,proto3" json:"update_time,omitempty"`
+	// Output only. Nobody chose start_time.
+	DefaultStart bool `protobuf:"varint,28,opt,name=default_start,json=defaultStart,proto3" json:"default_start,omitempty"`
+	// Output only. Set on a live query.
+	Live *Live `protobuf:"bytes,29,opt,name=live,proto3" json:"live,omitempty"`
+	// Output only. How far the latest rollout has come.
+	RolloutProgress *RolloutProgress `protobuf:"bytes,30,opt,name=rollout_progress,json=rolloutProgress,proto3" json:"rollout_progress,omitempty"`
+	// Only in the catalog.
+	Past          *Past `protobuf:"bytes,31,opt,name=past,proto3" json:"past,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -279,13 +431,116 @@ func (x *Schedule) GetTraceParent() string {
 	return ""
 }
 
+func (x *Schedule) GetDescription() string {
+	if x != nil {
+		return x.Description
+	}
+	return ""
+}
+
+func (x *Schedule) GetTarget() string {
+	if x != nil {
+		return x.Target
+	}
+	return ""
+}
+
+func (x *Schedule) GetCatchUp() CatchUp {
+	if x != nil {
+		return x.CatchUp
+	}
+	return CatchUp_CATCH_UP_UNSPECIFIED
+}
+
+func (x *Schedule) GetSplay() *durationpb.Duration {
+	if x != nil {
+		return x.Splay
+	}
+	return nil
+}
+
+func (x *Schedule) GetPaused() bool {
+	if x != nil {
+		return x.Paused
+	}
+	return false
+}
+
+func (x *Schedule) GetTrack() bool {
+	if x != nil {
+		return x.Track
+	}
+	return false
+}
+
+func (x *Schedule) GetRollout() *Rollout {
+	if x != nil {
+		return x.Rollout
+	}
+	return nil
+}
+
+func (x *Schedule) GetManagedBy() string {
+	if x != nil {
+		return x.ManagedBy
+	}
+	return ""
+}
+
+func (x *Schedule) GetEtag() string {
+	if x != nil {
+		return x.Etag
+	}
+	return ""
+}
+
+func (x *Schedule) GetUpdateTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.UpdateTime
+	}
+	return nil
+}
+
+func (x *Schedule) GetDefaultStart() bool {
+	if x != nil {
+		return x.DefaultStart
+	}
+	return false
+}
+
+func (x *Schedule) GetLive() *Live {
+	if x != nil {
+		return x.Live
+	}
+	return nil
+}
+
+func (x *Schedule) GetRolloutProgress() *RolloutProgress {
+	if x != nil {
+		return x.RolloutProgress
+	}
+	return nil
+}
+
+func (x *Schedule) GetPast() *Past {
+	if x != nil {
+		return x.Past
+	}
+	return nil
+}
+
 // One query of a schedule.
 type Statement struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// Tells a schedule's statements apart. Empty where there is only one.
+	// Tells a schedule's statements apart, so each of several needs its own.
 	Label string `protobuf:"bytes,1,opt,name=label,proto3" json:"label,omitempty"`
 	// One read-only SQLite query of at most 128 KiB.
-	Sql           string `protobuf:"bytes,2,opt,name=sql,proto3" json:"sql,omitempty"`
+	Sql string `protobuf:"bytes,2,opt,name=sql,proto3" json:"sql,omitempty"`
+	// At most 16 queries that the node runs first. Unless each returns a row, sql is not run and
+	// the outcome is `empty`.
+	Discovery []string `protobuf:"bytes,3,rep,name=discovery,proto3" json:"discovery,omitempty"`
+	// The columns that identify a row of a tracked schedule, at most 32. Default: the whole row.
+	Key           []string `protobuf:"bytes,4,rep,name=key,proto3" json:"key,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -334,14 +589,42 @@ func (x *Statement) GetSql() string {
 	return ""
 }
 
+func (x *Statement) GetDiscovery() []string {
+	if x != nil {
+		return x.Discovery
+	}
+	return nil
+}
+
+func (x *Statement) GetKey() []string {
+	if x != nil {
+		return x.Key
+	}
+	return nil
+}
+
 // When a schedule's rounds are.
+//
+// A time of day is written `13:00`, `13:00:30` or `1:00 PM`. One that daylight saving skips fires
+// at the first instant after the gap. One that occurs twice fires the first time only, unless a
+// cron minute or hour field has `*`, a step or a range.
 type Trigger struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Types that are valid to be assigned to Kind:
 	//
 	//	*Trigger_Every
 	//	*Trigger_Once
-	Kind          isTrigger_Kind `protobuf_oneof:"kind"`
+	//	*Trigger_Daily
+	//	*Trigger_Weekly
+	//	*Trigger_Monthly
+	//	*Trigger_Cron
+	//	*Trigger_OnDemand
+	Kind isTrigger_Kind `protobuf_oneof:"kind"`
+	// For daily, weekly, monthly and cron, which need one: an IANA name, `system` for the server's,
+	// or `node` for each node's own. An update that gives none keeps the stored one.
+	Zone string `protobuf:"bytes,8,opt,name=zone,proto3" json:"zone,omitempty"`
+	// Output only. The IANA name that `system` stands for, so that all replicas agree on it.
+	SystemZone    string `protobuf:"bytes,9,opt,name=system_zone,json=systemZone,proto3" json:"system_zone,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -401,13 +684,71 @@ func (x *Trigger) GetOnce() *Once {
 	return nil
 }
 
+func (x *Trigger) GetDaily() string {
+	if x != nil {
+		if x, ok := x.Kind.(*Trigger_Daily); ok {
+			return x.Daily
+		}
+	}
+	return ""
+}
+
+func (x *Trigger) GetWeekly() string {
+	if x != nil {
+		if x, ok := x.Kind.(*Trigger_Weekly); ok {
+			return x.Weekly
+		}
+	}
+	return ""
+}
+
+func (x *Trigger) GetMonthly() string {
+	if x != nil {
+		if x, ok := x.Kind.(*Trigger_Monthly); ok {
+			return x.Monthly
+		}
+	}
+	return ""
+}
+
+func (x *Trigger) GetCron() string {
+	if x != nil {
+		if x, ok := x.Kind.(*Trigger_Cron); ok {
+			return x.Cron
+		}
+	}
+	return ""
+}
+
+func (x *Trigger) GetOnDemand() *OnDemand {
+	if x != nil {
+		if x, ok := x.Kind.(*Trigger_OnDemand); ok {
+			return x.OnDemand
+		}
+	}
+	return nil
+}
+
+func (x *Trigger) GetZone() string {
+	if x != nil {
+		return x.Zone
+	}
+	return ""
+}
+
+func (x *Trigger) GetSystemZone() string {
+	if x != nil {
+		return x.SystemZone
+	}
+	return ""
+}
+
 type isTrigger_Kind interface {
 	isTrigger_Kind()
 }
 
 type Trigger_Every struct {
-	// Elapsed time between rounds, to the millisecond and at least 1 second. A node that is away
-	// at a due time runs once on its return, and keeps that offset from then on.
+	// Elapsed time between rounds, to the millisecond and at least 1 second.
 	Every *durationpb.Duration `protobuf:"bytes,1,opt,name=every,proto3,oneof"`
 }
 
@@ -416,9 +757,45 @@ type Trigger_Once struct {
 	Once *Once `protobuf:"bytes,2,opt,name=once,proto3,oneof"`
 }
 
+type Trigger_Daily struct {
+	// A time of day.
+	Daily string `protobuf:"bytes,3,opt,name=daily,proto3,oneof"`
+}
+
+type Trigger_Weekly struct {
+	// Days of the week and a time of day: `mon 13:00`, `mon-fri 09:00`, `sat,sun 10:00`.
+	Weekly string `protobuf:"bytes,4,opt,name=weekly,proto3,oneof"`
+}
+
+type Trigger_Monthly struct {
+	// Days of the month and a time of day: `31 13:00`, `1,15 06:00`. A day that a month lacks
+	// means its last.
+	Monthly string `protobuf:"bytes,5,opt,name=monthly,proto3,oneof"`
+}
+
+type Trigger_Cron struct {
+	// Five fields, or `@daily` and its kin. One that can never fire is refused.
+	Cron string `protobuf:"bytes,6,opt,name=cron,proto3,oneof"`
+}
+
+type Trigger_OnDemand struct {
+	// No rounds but those of RunSchedule.
+	OnDemand *OnDemand `protobuf:"bytes,7,opt,name=on_demand,json=onDemand,proto3,oneof"`
+}
+
 func (*Trigger_Every) isTrigger_Kind() {}
 
 func (*Trigger_Once) isTrigger_Kind() {}
+
+func (*Trigger_Daily) isTrigger_Kind() {}
+
+func (*Trigger_Weekly) isTrigger_Kind() {}
+
+func (*Trigger_Monthly) isTrigger_Kind() {}
+
+func (*Trigger_Cron) isTrigger_Kind() {}
+
+func (*Trigger_OnDemand) isTrigger_Kind() {}
 
 // The trigger with one round.
 type Once struct {
@@ -457,19 +834,701 @@ func (*Once) Descriptor() ([]byte, []int) {
 	return file_muster_schedule_v1_schedule_proto_rawDescGZIP(), []int{3}
 }
 
+// The trigger with no round of its own.
+type OnDemand struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *OnDemand) Reset() {
+	*x = OnDemand{}
+	mi := &file_muster_schedule_v1_schedule_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *OnDemand) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*OnDemand) ProtoMessage() {}
+
+func (x *OnDemand) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_schedule_v1_schedule_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use OnDemand.ProtoReflect.Descriptor instead.
+func (*OnDemand) Descriptor() ([]byte, []int) {
+	return file_muster_schedule_v1_schedule_proto_rawDescGZIP(), []int{4}
+}
+
+// The terms of a staged rollout, which starts at creation and at each change of the statements.
+type Rollout struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Rising percentages of the targeted nodes that are connected. A stage has at least one node,
+	// and the next begins once its nodes have answered. A last stage of 100 is implied.
+	Stages []float64 `protobuf:"fixed64,1,rep,packed,name=stages,proto3" json:"stages,omitempty"`
+	// It halts when this percentage of the nodes' first runs end as `error`, `timeout` or
+	// `too_large`. Default: 10.
+	HaltPercent   float64 `protobuf:"fixed64,2,opt,name=halt_percent,json=haltPercent,proto3" json:"halt_percent,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Rollout) Reset() {
+	*x = Rollout{}
+	mi := &file_muster_schedule_v1_schedule_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Rollout) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Rollout) ProtoMessage() {}
+
+func (x *Rollout) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_schedule_v1_schedule_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Rollout.ProtoReflect.Descriptor instead.
+func (*Rollout) Descriptor() ([]byte, []int) {
+	return file_muster_schedule_v1_schedule_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *Rollout) GetStages() []float64 {
+	if x != nil {
+		return x.Stages
+	}
+	return nil
+}
+
+func (x *Rollout) GetHaltPercent() float64 {
+	if x != nil {
+		return x.HaltPercent
+	}
+	return 0
+}
+
+// How far a rollout has come.
+type RolloutProgress struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	State RolloutProgress_State  `protobuf:"varint,1,opt,name=state,proto3,enum=muster.schedule.v1.RolloutProgress_State" json:"state,omitempty"`
+	// An index into Rollout.stages.
+	Stage int32 `protobuf:"varint,2,opt,name=stage,proto3" json:"stage,omitempty"`
+	// Why it halted.
+	Reason string `protobuf:"bytes,3,opt,name=reason,proto3" json:"reason,omitempty"`
+	// The revision whose statements are being rolled out, and when that began.
+	Revision  int64                  `protobuf:"varint,4,opt,name=revision,proto3" json:"revision,omitempty"`
+	StartTime *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=start_time,json=startTime,proto3" json:"start_time,omitempty"`
+	// Oldest first.
+	Steps []*RolloutProgress_Step `protobuf:"bytes,6,rep,name=steps,proto3" json:"steps,omitempty"`
+	// What the nodes that it has not reached go on running. Empty for a new schedule, which they
+	// do not run at all.
+	PreviousStatements []*Statement `protobuf:"bytes,7,rep,name=previous_statements,json=previousStatements,proto3" json:"previous_statements,omitempty"`
+	PreviousRevision   int64        `protobuf:"varint,8,opt,name=previous_revision,json=previousRevision,proto3" json:"previous_revision,omitempty"`
+	// The first runs up to the last resume, and the failed ones among them, which no longer count.
+	AcceptedRuns     int64 `protobuf:"varint,9,opt,name=accepted_runs,json=acceptedRuns,proto3" json:"accepted_runs,omitempty"`
+	AcceptedFailures int64 `protobuf:"varint,10,opt,name=accepted_failures,json=acceptedFailures,proto3" json:"accepted_failures,omitempty"`
+	// It was resumed, and those two have yet to be counted.
+	Resumed       bool `protobuf:"varint,11,opt,name=resumed,proto3" json:"resumed,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RolloutProgress) Reset() {
+	*x = RolloutProgress{}
+	mi := &file_muster_schedule_v1_schedule_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RolloutProgress) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RolloutProgress) ProtoMessage() {}
+
+func (x *RolloutProgress) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_schedule_v1_schedule_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RolloutProgress.ProtoReflect.Descriptor instead.
+func (*RolloutProgress) Descriptor() ([]byte, []int) {
+	return file_muster_schedule_v1_schedule_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *RolloutProgress) GetState() RolloutProgress_State {
+	if x != nil {
+		return x.State
+	}
+	return RolloutProgress_STATE_UNSPECIFIED
+}
+
+func (x *RolloutProgress) GetStage() int32 {
+	if x != nil {
+		return x.Stage
+	}
+	return 0
+}
+
+func (x *RolloutProgress) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
+}
+
+func (x *RolloutProgress) GetRevision() int64 {
+	if x != nil {
+		return x.Revision
+	}
+	return 0
+}
+
+func (x *RolloutProgress) GetStartTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.StartTime
+	}
+	return nil
+}
+
+func (x *RolloutProgress) GetSteps() []*RolloutProgress_Step {
+	if x != nil {
+		return x.Steps
+	}
+	return nil
+}
+
+func (x *RolloutProgress) GetPreviousStatements() []*Statement {
+	if x != nil {
+		return x.PreviousStatements
+	}
+	return nil
+}
+
+func (x *RolloutProgress) GetPreviousRevision() int64 {
+	if x != nil {
+		return x.PreviousRevision
+	}
+	return 0
+}
+
+func (x *RolloutProgress) GetAcceptedRuns() int64 {
+	if x != nil {
+		return x.AcceptedRuns
+	}
+	return 0
+}
+
+func (x *RolloutProgress) GetAcceptedFailures() int64 {
+	if x != nil {
+		return x.AcceptedFailures
+	}
+	return 0
+}
+
+func (x *RolloutProgress) GetResumed() bool {
+	if x != nil {
+		return x.Resumed
+	}
+	return false
+}
+
+// What makes a schedule a live query.
+type Live struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// It also waits for nodes that are offline, and those that never come get `expired`.
+	WaitsForOffline bool `protobuf:"varint,1,opt,name=waits_for_offline,json=waitsForOffline,proto3" json:"waits_for_offline,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
+}
+
+func (x *Live) Reset() {
+	*x = Live{}
+	mi := &file_muster_schedule_v1_schedule_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Live) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Live) ProtoMessage() {}
+
+func (x *Live) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_schedule_v1_schedule_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Live.ProtoReflect.Descriptor instead.
+func (*Live) Descriptor() ([]byte, []int) {
+	return file_muster_schedule_v1_schedule_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *Live) GetWaitsForOffline() bool {
+	if x != nil {
+		return x.WaitsForOffline
+	}
+	return false
+}
+
+// A schedule's recent past, so that an edit fires nothing in the past and loses no run that was
+// due. Times are Unix milliseconds, and each list is oldest first.
+type Past struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The last 128.
+	Spans []*Past_Span `protobuf:"bytes,1,rep,name=spans,proto3" json:"spans,omitempty"`
+	// The last 512.
+	Requests []*Past_Request `protobuf:"bytes,2,rep,name=requests,proto3" json:"requests,omitempty"`
+	// The rounds that have been dropped from those two lists.
+	DroppedRounds int64 `protobuf:"varint,3,opt,name=dropped_rounds,json=droppedRounds,proto3" json:"dropped_rounds,omitempty"`
+	// Since when the present trigger has been in force. 0: all along.
+	SinceMs int64 `protobuf:"varint,4,opt,name=since_ms,json=sinceMs,proto3" json:"since_ms,omitempty"`
+	// When the trigger last changed, which ends each node's offset.
+	RetimedMs int64 `protobuf:"varint,5,opt,name=retimed_ms,json=retimedMs,proto3" json:"retimed_ms,omitempty"`
+	// The last 8.
+	Targets []*Past_Target `protobuf:"bytes,6,rep,name=targets,proto3" json:"targets,omitempty"`
+	// The last 8.
+	Labels []*Past_Labels `protobuf:"bytes,7,rep,name=labels,proto3" json:"labels,omitempty"`
+	// The latest pause or halt, and its end if that is later.
+	PausedMs      int64 `protobuf:"varint,8,opt,name=paused_ms,json=pausedMs,proto3" json:"paused_ms,omitempty"`
+	ResumedMs     int64 `protobuf:"varint,9,opt,name=resumed_ms,json=resumedMs,proto3" json:"resumed_ms,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Past) Reset() {
+	*x = Past{}
+	mi := &file_muster_schedule_v1_schedule_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Past) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Past) ProtoMessage() {}
+
+func (x *Past) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_schedule_v1_schedule_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Past.ProtoReflect.Descriptor instead.
+func (*Past) Descriptor() ([]byte, []int) {
+	return file_muster_schedule_v1_schedule_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *Past) GetSpans() []*Past_Span {
+	if x != nil {
+		return x.Spans
+	}
+	return nil
+}
+
+func (x *Past) GetRequests() []*Past_Request {
+	if x != nil {
+		return x.Requests
+	}
+	return nil
+}
+
+func (x *Past) GetDroppedRounds() int64 {
+	if x != nil {
+		return x.DroppedRounds
+	}
+	return 0
+}
+
+func (x *Past) GetSinceMs() int64 {
+	if x != nil {
+		return x.SinceMs
+	}
+	return 0
+}
+
+func (x *Past) GetRetimedMs() int64 {
+	if x != nil {
+		return x.RetimedMs
+	}
+	return 0
+}
+
+func (x *Past) GetTargets() []*Past_Target {
+	if x != nil {
+		return x.Targets
+	}
+	return nil
+}
+
+func (x *Past) GetLabels() []*Past_Labels {
+	if x != nil {
+		return x.Labels
+	}
+	return nil
+}
+
+func (x *Past) GetPausedMs() int64 {
+	if x != nil {
+		return x.PausedMs
+	}
+	return 0
+}
+
+func (x *Past) GetResumedMs() int64 {
+	if x != nil {
+		return x.ResumedMs
+	}
+	return 0
+}
+
+// A widening. Each node has a fixed, hashed rank in a schedule, and those below reach are in.
+type RolloutProgress_Step struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	SinceMs int64                  `protobuf:"varint,1,opt,name=since_ms,json=sinceMs,proto3" json:"since_ms,omitempty"`
+	Reach   uint64                 `protobuf:"fixed64,2,opt,name=reach,proto3" json:"reach,omitempty"`
+	// The index of the stage that it was for.
+	Stage         int32 `protobuf:"varint,3,opt,name=stage,proto3" json:"stage,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RolloutProgress_Step) Reset() {
+	*x = RolloutProgress_Step{}
+	mi := &file_muster_schedule_v1_schedule_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RolloutProgress_Step) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RolloutProgress_Step) ProtoMessage() {}
+
+func (x *RolloutProgress_Step) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_schedule_v1_schedule_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RolloutProgress_Step.ProtoReflect.Descriptor instead.
+func (*RolloutProgress_Step) Descriptor() ([]byte, []int) {
+	return file_muster_schedule_v1_schedule_proto_rawDescGZIP(), []int{6, 0}
+}
+
+func (x *RolloutProgress_Step) GetSinceMs() int64 {
+	if x != nil {
+		return x.SinceMs
+	}
+	return 0
+}
+
+func (x *RolloutProgress_Step) GetReach() uint64 {
+	if x != nil {
+		return x.Reach
+	}
+	return 0
+}
+
+func (x *RolloutProgress_Step) GetStage() int32 {
+	if x != nil {
+		return x.Stage
+	}
+	return 0
+}
+
+// A time in which a trigger was in force.
+type Past_Span struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Trigger *Trigger               `protobuf:"bytes,1,opt,name=trigger,proto3" json:"trigger,omitempty"`
+	// The schedule's start_time then.
+	StartMs       int64 `protobuf:"varint,2,opt,name=start_ms,json=startMs,proto3" json:"start_ms,omitempty"`
+	FromMs        int64 `protobuf:"varint,3,opt,name=from_ms,json=fromMs,proto3" json:"from_ms,omitempty"`
+	UntilMs       int64 `protobuf:"varint,4,opt,name=until_ms,json=untilMs,proto3" json:"until_ms,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Past_Span) Reset() {
+	*x = Past_Span{}
+	mi := &file_muster_schedule_v1_schedule_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Past_Span) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Past_Span) ProtoMessage() {}
+
+func (x *Past_Span) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_schedule_v1_schedule_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Past_Span.ProtoReflect.Descriptor instead.
+func (*Past_Span) Descriptor() ([]byte, []int) {
+	return file_muster_schedule_v1_schedule_proto_rawDescGZIP(), []int{8, 0}
+}
+
+func (x *Past_Span) GetTrigger() *Trigger {
+	if x != nil {
+		return x.Trigger
+	}
+	return nil
+}
+
+func (x *Past_Span) GetStartMs() int64 {
+	if x != nil {
+		return x.StartMs
+	}
+	return 0
+}
+
+func (x *Past_Span) GetFromMs() int64 {
+	if x != nil {
+		return x.FromMs
+	}
+	return 0
+}
+
+func (x *Past_Span) GetUntilMs() int64 {
+	if x != nil {
+		return x.UntilMs
+	}
+	return 0
+}
+
+// A round from RunSchedule.
+type Past_Request struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	RoundMs int64                  `protobuf:"varint,1,opt,name=round_ms,json=roundMs,proto3" json:"round_ms,omitempty"`
+	// A hash of its request_id.
+	Id            uint64 `protobuf:"fixed64,2,opt,name=id,proto3" json:"id,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Past_Request) Reset() {
+	*x = Past_Request{}
+	mi := &file_muster_schedule_v1_schedule_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Past_Request) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Past_Request) ProtoMessage() {}
+
+func (x *Past_Request) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_schedule_v1_schedule_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Past_Request.ProtoReflect.Descriptor instead.
+func (*Past_Request) Descriptor() ([]byte, []int) {
+	return file_muster_schedule_v1_schedule_proto_rawDescGZIP(), []int{8, 1}
+}
+
+func (x *Past_Request) GetRoundMs() int64 {
+	if x != nil {
+		return x.RoundMs
+	}
+	return 0
+}
+
+func (x *Past_Request) GetId() uint64 {
+	if x != nil {
+		return x.Id
+	}
+	return 0
+}
+
+// A target that an edit replaced.
+type Past_Target struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Target        string                 `protobuf:"bytes,1,opt,name=target,proto3" json:"target,omitempty"`
+	UntilMs       int64                  `protobuf:"varint,2,opt,name=until_ms,json=untilMs,proto3" json:"until_ms,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Past_Target) Reset() {
+	*x = Past_Target{}
+	mi := &file_muster_schedule_v1_schedule_proto_msgTypes[12]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Past_Target) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Past_Target) ProtoMessage() {}
+
+func (x *Past_Target) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_schedule_v1_schedule_proto_msgTypes[12]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Past_Target.ProtoReflect.Descriptor instead.
+func (*Past_Target) Descriptor() ([]byte, []int) {
+	return file_muster_schedule_v1_schedule_proto_rawDescGZIP(), []int{8, 2}
+}
+
+func (x *Past_Target) GetTarget() string {
+	if x != nil {
+		return x.Target
+	}
+	return ""
+}
+
+func (x *Past_Target) GetUntilMs() int64 {
+	if x != nil {
+		return x.UntilMs
+	}
+	return 0
+}
+
+// The statements' labels before an edit changed them, for answers that come late.
+type Past_Labels struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Labels        []string               `protobuf:"bytes,1,rep,name=labels,proto3" json:"labels,omitempty"`
+	UntilRevision int64                  `protobuf:"varint,2,opt,name=until_revision,json=untilRevision,proto3" json:"until_revision,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Past_Labels) Reset() {
+	*x = Past_Labels{}
+	mi := &file_muster_schedule_v1_schedule_proto_msgTypes[13]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Past_Labels) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Past_Labels) ProtoMessage() {}
+
+func (x *Past_Labels) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_schedule_v1_schedule_proto_msgTypes[13]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Past_Labels.ProtoReflect.Descriptor instead.
+func (*Past_Labels) Descriptor() ([]byte, []int) {
+	return file_muster_schedule_v1_schedule_proto_rawDescGZIP(), []int{8, 3}
+}
+
+func (x *Past_Labels) GetLabels() []string {
+	if x != nil {
+		return x.Labels
+	}
+	return nil
+}
+
+func (x *Past_Labels) GetUntilRevision() int64 {
+	if x != nil {
+		return x.UntilRevision
+	}
+	return 0
+}
+
 var File_muster_schedule_v1_schedule_proto protoreflect.FileDescriptor
 
 const file_muster_schedule_v1_schedule_proto_rawDesc = "" +
 	"\n" +
-	"!muster/schedule/v1/schedule.proto\x12\x12muster.schedule.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xd8\a\n" +
+	"!muster/schedule/v1/schedule.proto\x12\x12muster.schedule.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xc7\f\n" +
 	"\bSchedule\x12\xa9\x01\n" +
 	"\x04name\x18\x01 \x01(\tB\x94\x01\xbaH\x90\x01\xba\x01\x89\x01\n" +
 	"\x04name\x12Nmust be at most 128 letters, digits, - and _, beginning with a letter or digit\x1a1this.matches('^[A-Za-z0-9][A-Za-z0-9_-]{0,127}$')\xd8\x01\x01R\x04name\x12\x10\n" +
 	"\x03uid\x18\x02 \x01(\tR\x03uid\x12\x14\n" +
-	"\x05owner\x18\x03 \x01(\tR\x05owner\x12I\n" +
+	"\x05owner\x18\x03 \x01(\tR\x05owner\x12G\n" +
 	"\n" +
-	"statements\x18\x04 \x03(\v2\x1d.muster.schedule.v1.StatementB\n" +
-	"\xbaH\a\x92\x01\x04\b\x01\x10\x01R\n" +
+	"statements\x18\x04 \x03(\v2\x1d.muster.schedule.v1.StatementB\b\xbaH\x05\x92\x01\x02\x10 R\n" +
 	"statements\x125\n" +
 	"\atrigger\x18\x05 \x01(\v2\x1b.muster.schedule.v1.TriggerR\atrigger\x129\n" +
 	"\n" +
@@ -490,22 +1549,112 @@ const file_muster_schedule_v1_schedule_proto_rawDesc = "" +
 	"deleteTime\x12/\n" +
 	"\x05state\x18\x0f \x01(\x0e2\x19.muster.schedule.v1.StateR\x05state\x12B\n" +
 	"\x0fnext_round_time\x18\x10 \x01(\v2\x1a.google.protobuf.TimestampR\rnextRoundTime\x12!\n" +
-	"\ftrace_parent\x18\x11 \x01(\tR\vtraceParent\"]\n" +
-	"\tStatement\x123\n" +
-	"\x05label\x18\x01 \x01(\tB\x1d\xbaH\x1ar\x182\x16^[A-Za-z0-9_-]{0,128}$R\x05label\x12\x1b\n" +
-	"\x03sql\x18\x02 \x01(\tB\t\xbaH\x06r\x04(\x80\x80\bR\x03sql\"\x80\x01\n" +
+	"\ftrace_parent\x18\x11 \x01(\tR\vtraceParent\x12*\n" +
+	"\vdescription\x18\x12 \x01(\tB\b\xbaH\x05r\x03(\x80 R\vdescription\x12\x16\n" +
+	"\x06target\x18\x13 \x01(\tR\x06target\x12@\n" +
+	"\bcatch_up\x18\x14 \x01(\x0e2\x1b.muster.schedule.v1.CatchUpB\b\xbaH\x05\x82\x01\x02\x10\x01R\acatchUp\x129\n" +
+	"\x05splay\x18\x15 \x01(\v2\x19.google.protobuf.DurationB\b\xbaH\x05\xaa\x01\x022\x00R\x05splay\x12\x16\n" +
+	"\x06paused\x18\x16 \x01(\bR\x06paused\x12\x14\n" +
+	"\x05track\x18\x17 \x01(\bR\x05track\x125\n" +
+	"\arollout\x18\x18 \x01(\v2\x1b.muster.schedule.v1.RolloutR\arollout\x12'\n" +
+	"\n" +
+	"managed_by\x18\x19 \x01(\tB\b\xbaH\x05r\x03(\x80\x01R\tmanagedBy\x12\x12\n" +
+	"\x04etag\x18\x1a \x01(\tR\x04etag\x12;\n" +
+	"\vupdate_time\x18\x1b \x01(\v2\x1a.google.protobuf.TimestampR\n" +
+	"updateTime\x12#\n" +
+	"\rdefault_start\x18\x1c \x01(\bR\fdefaultStart\x12,\n" +
+	"\x04live\x18\x1d \x01(\v2\x18.muster.schedule.v1.LiveR\x04live\x12N\n" +
+	"\x10rollout_progress\x18\x1e \x01(\v2#.muster.schedule.v1.RolloutProgressR\x0frolloutProgress\x12,\n" +
+	"\x04past\x18\x1f \x01(\v2\x18.muster.schedule.v1.PastR\x04past\"\xf2\x01\n" +
+	"\tStatement\x12y\n" +
+	"\x05label\x18\x01 \x01(\tBc\xbaH`\xba\x01]\n" +
+	"\x05label\x12,must be at most 128 letters, digits, - and _\x1a&this.matches('^[A-Za-z0-9_-]{0,128}$')R\x05label\x12\x1b\n" +
+	"\x03sql\x18\x02 \x01(\tB\t\xbaH\x06r\x04(\x80\x80\bR\x03sql\x12&\n" +
+	"\tdiscovery\x18\x03 \x03(\tB\b\xbaH\x05\x92\x01\x02\x10\x10R\tdiscovery\x12%\n" +
+	"\x03key\x18\x04 \x03(\tB\x13\xbaH\x10\x92\x01\r\x10 \x18\x01\"\ar\x05\x10\x01(\x80\x02R\x03key\"\xdf\x02\n" +
 	"\aTrigger\x12=\n" +
 	"\x05every\x18\x01 \x01(\v2\x19.google.protobuf.DurationB\n" +
 	"\xbaH\a\xaa\x01\x042\x02\b\x01H\x00R\x05every\x12.\n" +
-	"\x04once\x18\x02 \x01(\v2\x18.muster.schedule.v1.OnceH\x00R\x04onceB\x06\n" +
+	"\x04once\x18\x02 \x01(\v2\x18.muster.schedule.v1.OnceH\x00R\x04once\x12\x16\n" +
+	"\x05daily\x18\x03 \x01(\tH\x00R\x05daily\x12\x18\n" +
+	"\x06weekly\x18\x04 \x01(\tH\x00R\x06weekly\x12\x1a\n" +
+	"\amonthly\x18\x05 \x01(\tH\x00R\amonthly\x12\x14\n" +
+	"\x04cron\x18\x06 \x01(\tH\x00R\x04cron\x12;\n" +
+	"\ton_demand\x18\a \x01(\v2\x1c.muster.schedule.v1.OnDemandH\x00R\bonDemand\x12\x1b\n" +
+	"\x04zone\x18\b \x01(\tB\a\xbaH\x04r\x02(@R\x04zone\x12\x1f\n" +
+	"\vsystem_zone\x18\t \x01(\tR\n" +
+	"systemZoneB\x06\n" +
 	"\x04kind\"\x06\n" +
-	"\x04Once*g\n" +
+	"\x04Once\"\n" +
+	"\n" +
+	"\bOnDemand\"\x7f\n" +
+	"\aRollout\x128\n" +
+	"\x06stages\x18\x01 \x03(\x01B \xbaH\x1d\x92\x01\x1a\b\x01\x10\x10\"\x14\x12\x12\x19\x00\x00\x00\x00\x00\x00Y@!\x00\x00\x00\x00\x00\x00\x00\x00R\x06stages\x12:\n" +
+	"\fhalt_percent\x18\x02 \x01(\x01B\x17\xbaH\x14\x12\x12\x19\x00\x00\x00\x00\x00\x00Y@)\x00\x00\x00\x00\x00\x00\x00\x00R\vhaltPercent\"\xa8\x05\n" +
+	"\x0fRolloutProgress\x12?\n" +
+	"\x05state\x18\x01 \x01(\x0e2).muster.schedule.v1.RolloutProgress.StateR\x05state\x12\x14\n" +
+	"\x05stage\x18\x02 \x01(\x05R\x05stage\x12\x16\n" +
+	"\x06reason\x18\x03 \x01(\tR\x06reason\x12\x1a\n" +
+	"\brevision\x18\x04 \x01(\x03R\brevision\x129\n" +
+	"\n" +
+	"start_time\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\tstartTime\x12>\n" +
+	"\x05steps\x18\x06 \x03(\v2(.muster.schedule.v1.RolloutProgress.StepR\x05steps\x12N\n" +
+	"\x13previous_statements\x18\a \x03(\v2\x1d.muster.schedule.v1.StatementR\x12previousStatements\x12+\n" +
+	"\x11previous_revision\x18\b \x01(\x03R\x10previousRevision\x12#\n" +
+	"\raccepted_runs\x18\t \x01(\x03R\facceptedRuns\x12+\n" +
+	"\x11accepted_failures\x18\n" +
+	" \x01(\x03R\x10acceptedFailures\x12\x18\n" +
+	"\aresumed\x18\v \x01(\bR\aresumed\x1aM\n" +
+	"\x04Step\x12\x19\n" +
+	"\bsince_ms\x18\x01 \x01(\x03R\asinceMs\x12\x14\n" +
+	"\x05reach\x18\x02 \x01(\x06R\x05reach\x12\x14\n" +
+	"\x05stage\x18\x03 \x01(\x05R\x05stage\"W\n" +
+	"\x05State\x12\x15\n" +
+	"\x11STATE_UNSPECIFIED\x10\x00\x12\x11\n" +
+	"\rSTATE_ROLLING\x10\x01\x12\x10\n" +
+	"\fSTATE_HALTED\x10\x02\x12\x12\n" +
+	"\x0eSTATE_COMPLETE\x10\x03\"2\n" +
+	"\x04Live\x12*\n" +
+	"\x11waits_for_offline\x18\x01 \x01(\bR\x0fwaitsForOffline\"\xd5\x05\n" +
+	"\x04Past\x123\n" +
+	"\x05spans\x18\x01 \x03(\v2\x1d.muster.schedule.v1.Past.SpanR\x05spans\x12<\n" +
+	"\brequests\x18\x02 \x03(\v2 .muster.schedule.v1.Past.RequestR\brequests\x12%\n" +
+	"\x0edropped_rounds\x18\x03 \x01(\x03R\rdroppedRounds\x12\x19\n" +
+	"\bsince_ms\x18\x04 \x01(\x03R\asinceMs\x12\x1d\n" +
+	"\n" +
+	"retimed_ms\x18\x05 \x01(\x03R\tretimedMs\x129\n" +
+	"\atargets\x18\x06 \x03(\v2\x1f.muster.schedule.v1.Past.TargetR\atargets\x127\n" +
+	"\x06labels\x18\a \x03(\v2\x1f.muster.schedule.v1.Past.LabelsR\x06labels\x12\x1b\n" +
+	"\tpaused_ms\x18\b \x01(\x03R\bpausedMs\x12\x1d\n" +
+	"\n" +
+	"resumed_ms\x18\t \x01(\x03R\tresumedMs\x1a\x8c\x01\n" +
+	"\x04Span\x125\n" +
+	"\atrigger\x18\x01 \x01(\v2\x1b.muster.schedule.v1.TriggerR\atrigger\x12\x19\n" +
+	"\bstart_ms\x18\x02 \x01(\x03R\astartMs\x12\x17\n" +
+	"\afrom_ms\x18\x03 \x01(\x03R\x06fromMs\x12\x19\n" +
+	"\buntil_ms\x18\x04 \x01(\x03R\auntilMs\x1a4\n" +
+	"\aRequest\x12\x19\n" +
+	"\bround_ms\x18\x01 \x01(\x03R\aroundMs\x12\x0e\n" +
+	"\x02id\x18\x02 \x01(\x06R\x02id\x1a;\n" +
+	"\x06Target\x12\x16\n" +
+	"\x06target\x18\x01 \x01(\tR\x06target\x12\x19\n" +
+	"\buntil_ms\x18\x02 \x01(\x03R\auntilMs\x1aG\n" +
+	"\x06Labels\x12\x16\n" +
+	"\x06labels\x18\x01 \x03(\tR\x06labels\x12%\n" +
+	"\x0euntil_revision\x18\x02 \x01(\x03R\runtilRevision*]\n" +
+	"\aCatchUp\x12\x18\n" +
+	"\x14CATCH_UP_UNSPECIFIED\x10\x00\x12\x12\n" +
+	"\x0eCATCH_UP_SHIFT\x10\x01\x12\x11\n" +
+	"\rCATCH_UP_KEEP\x10\x02\x12\x11\n" +
+	"\rCATCH_UP_SKIP\x10\x03*\x8b\x01\n" +
 	"\x05State\x12\x15\n" +
 	"\x11STATE_UNSPECIFIED\x10\x00\x12\x11\n" +
 	"\rSTATE_PENDING\x10\x01\x12\x10\n" +
 	"\fSTATE_ACTIVE\x10\x02\x12\x0f\n" +
 	"\vSTATE_ENDED\x10\x03\x12\x11\n" +
-	"\rSTATE_DELETED\x10\x04B\xd4\x01\n" +
+	"\rSTATE_DELETED\x10\x04\x12\x10\n" +
+	"\fSTATE_PAUSED\x10\x05\x12\x10\n" +
+	"\fSTATE_HALTED\x10\x06B\xd4\x01\n" +
 	"\x16com.muster.schedule.v1B\rScheduleProtoP\x01ZAgithub.com/muster/muster/gen/muster/schedule/v1;schedulev1\xa2\x02\x03MSX\xaa\x02\x12Muster.Schedule.V1\xca\x02\x12Muster\\Schedule\\V1\xe2\x02\x1eMuster\\Schedule\\V1\\GPBMetadata\xea\x02\x14Muster::Schedule::V1b\x06proto3"
 
 var (
@@ -520,35 +1669,64 @@ func file_muster_schedule_v1_schedule_proto_rawDescGZIP() []byte {
 	return file_muster_schedule_v1_schedule_proto_rawDescData
 }
 
-var file_muster_schedule_v1_schedule_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_muster_schedule_v1_schedule_proto_msgTypes = make([]protoimpl.MessageInfo, 4)
+var file_muster_schedule_v1_schedule_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
+var file_muster_schedule_v1_schedule_proto_msgTypes = make([]protoimpl.MessageInfo, 14)
 var file_muster_schedule_v1_schedule_proto_goTypes = []any{
-	(State)(0),                    // 0: muster.schedule.v1.State
-	(*Schedule)(nil),              // 1: muster.schedule.v1.Schedule
-	(*Statement)(nil),             // 2: muster.schedule.v1.Statement
-	(*Trigger)(nil),               // 3: muster.schedule.v1.Trigger
-	(*Once)(nil),                  // 4: muster.schedule.v1.Once
-	(*timestamppb.Timestamp)(nil), // 5: google.protobuf.Timestamp
-	(*durationpb.Duration)(nil),   // 6: google.protobuf.Duration
+	(CatchUp)(0),                  // 0: muster.schedule.v1.CatchUp
+	(State)(0),                    // 1: muster.schedule.v1.State
+	(RolloutProgress_State)(0),    // 2: muster.schedule.v1.RolloutProgress.State
+	(*Schedule)(nil),              // 3: muster.schedule.v1.Schedule
+	(*Statement)(nil),             // 4: muster.schedule.v1.Statement
+	(*Trigger)(nil),               // 5: muster.schedule.v1.Trigger
+	(*Once)(nil),                  // 6: muster.schedule.v1.Once
+	(*OnDemand)(nil),              // 7: muster.schedule.v1.OnDemand
+	(*Rollout)(nil),               // 8: muster.schedule.v1.Rollout
+	(*RolloutProgress)(nil),       // 9: muster.schedule.v1.RolloutProgress
+	(*Live)(nil),                  // 10: muster.schedule.v1.Live
+	(*Past)(nil),                  // 11: muster.schedule.v1.Past
+	(*RolloutProgress_Step)(nil),  // 12: muster.schedule.v1.RolloutProgress.Step
+	(*Past_Span)(nil),             // 13: muster.schedule.v1.Past.Span
+	(*Past_Request)(nil),          // 14: muster.schedule.v1.Past.Request
+	(*Past_Target)(nil),           // 15: muster.schedule.v1.Past.Target
+	(*Past_Labels)(nil),           // 16: muster.schedule.v1.Past.Labels
+	(*timestamppb.Timestamp)(nil), // 17: google.protobuf.Timestamp
+	(*durationpb.Duration)(nil),   // 18: google.protobuf.Duration
 }
 var file_muster_schedule_v1_schedule_proto_depIdxs = []int32{
-	2,  // 0: muster.schedule.v1.Schedule.statements:type_name -> muster.schedule.v1.Statement
-	3,  // 1: muster.schedule.v1.Schedule.trigger:type_name -> muster.schedule.v1.Trigger
-	5,  // 2: muster.schedule.v1.Schedule.start_time:type_name -> google.protobuf.Timestamp
-	6,  // 3: muster.schedule.v1.Schedule.duration:type_name -> google.protobuf.Duration
-	6,  // 4: muster.schedule.v1.Schedule.timeout:type_name -> google.protobuf.Duration
-	5,  // 5: muster.schedule.v1.Schedule.create_time:type_name -> google.protobuf.Timestamp
-	5,  // 6: muster.schedule.v1.Schedule.end_time:type_name -> google.protobuf.Timestamp
-	5,  // 7: muster.schedule.v1.Schedule.delete_time:type_name -> google.protobuf.Timestamp
-	0,  // 8: muster.schedule.v1.Schedule.state:type_name -> muster.schedule.v1.State
-	5,  // 9: muster.schedule.v1.Schedule.next_round_time:type_name -> google.protobuf.Timestamp
-	6,  // 10: muster.schedule.v1.Trigger.every:type_name -> google.protobuf.Duration
-	4,  // 11: muster.schedule.v1.Trigger.once:type_name -> muster.schedule.v1.Once
-	12, // [12:12] is the sub-list for method output_type
-	12, // [12:12] is the sub-list for method input_type
-	12, // [12:12] is the sub-list for extension type_name
-	12, // [12:12] is the sub-list for extension extendee
-	0,  // [0:12] is the sub-list for field type_name
+	4,  // 0: muster.schedule.v1.Schedule.statements:type_name -> muster.schedule.v1.Statement
+	5,  // 1: muster.schedule.v1.Schedule.trigger:type_name -> muster.schedule.v1.Trigger
+	17, // 2: muster.schedule.v1.Schedule.start_time:type_name -> google.protobuf.Timestamp
+	18, // 3: muster.schedule.v1.Schedule.duration:type_name -> google.protobuf.Duration
+	18, // 4: muster.schedule.v1.Schedule.timeout:type_name -> google.protobuf.Duration
+	17, // 5: muster.schedule.v1.Schedule.create_time:type_name -> google.protobuf.Timestamp
+	17, // 6: muster.schedule.v1.Schedule.end_time:type_name -> google.protobuf.Timestamp
+	17, // 7: muster.schedule.v1.Schedule.delete_time:type_name -> google.protobuf.Timestamp
+	1,  // 8: muster.schedule.v1.Schedule.state:type_name -> muster.schedule.v1.State
+	17, // 9: muster.schedule.v1.Schedule.next_round_time:type_name -> google.protobuf.Timestamp
+	0,  // 10: muster.schedule.v1.Schedule.catch_up:type_name -> muster.schedule.v1.CatchUp
+	18, // 11: muster.schedule.v1.Schedule.splay:type_name -> google.protobuf.Duration
+	8,  // 12: muster.schedule.v1.Schedule.rollout:type_name -> muster.schedule.v1.Rollout
+	17, // 13: muster.schedule.v1.Schedule.update_time:type_name -> google.protobuf.Timestamp
+	10, // 14: muster.schedule.v1.Schedule.live:type_name -> muster.schedule.v1.Live
+	9,  // 15: muster.schedule.v1.Schedule.rollout_progress:type_name -> muster.schedule.v1.RolloutProgress
+	11, // 16: muster.schedule.v1.Schedule.past:type_name -> muster.schedule.v1.Past
+	18, // 17: muster.schedule.v1.Trigger.every:type_name -> google.protobuf.Duration
+	6,  // 18: muster.schedule.v1.Trigger.once:type_name -> muster.schedule.v1.Once
+	7,  // 19: muster.schedule.v1.Trigger.on_demand:type_name -> muster.schedule.v1.OnDemand
+	2,  // 20: muster.schedule.v1.RolloutProgress.state:type_name -> muster.schedule.v1.RolloutProgress.State
+	17, // 21: muster.schedule.v1.RolloutProgress.start_time:type_name -> google.protobuf.Timestamp
+	12, // 22: muster.schedule.v1.RolloutProgress.steps:type_name -> muster.schedule.v1.RolloutProgress.Step
+	4,  // 23: muster.schedule.v1.RolloutProgress.previous_statements:type_name -> muster.schedule.v1.Statement
+	13, // 24: muster.schedule.v1.Past.spans:type_name -> muster.schedule.v1.Past.Span
+	14, // 25: muster.schedule.v1.Past.requests:type_name -> muster.schedule.v1.Past.Request
+	15, // 26: muster.schedule.v1.Past.targets:type_name -> muster.schedule.v1.Past.Target
+	16, // 27: muster.schedule.v1.Past.labels:type_name -> muster.schedule.v1.Past.Labels
+	5,  // 28: muster.schedule.v1.Past.Span.trigger:type_name -> muster.schedule.v1.Trigger
+	29, // [29:29] is the sub-list for method output_type
+	29, // [29:29] is the sub-list for method input_type
+	29, // [29:29] is the sub-list for extension type_name
+	29, // [29:29] is the sub-list for extension extendee
+	0,  // [0:29] is the sub-list for field type_name
 }
 
 func init() { file_muster_schedule_v1_schedule_proto_init() }
@@ -559,14 +1737,19 @@ func file_muster_schedule_v1_schedule_proto_init() {
 	file_muster_schedule_v1_schedule_proto_msgTypes[2].OneofWrappers = []any{
 		(*Trigger_Every)(nil),
 		(*Trigger_Once)(nil),
+		(*Trigger_Daily)(nil),
+		(*Trigger_Weekly)(nil),
+		(*Trigger_Monthly)(nil),
+		(*Trigger_Cron)(nil),
+		(*Trigger_OnDemand)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_muster_schedule_v1_schedule_proto_rawDesc), len(file_muster_schedule_v1_schedule_proto_rawDesc)),
-			NumEnums:      1,
-			NumMessages:   4,
+			NumEnums:      3,
+			NumMessages:   14,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

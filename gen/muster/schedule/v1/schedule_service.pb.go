@@ -11,6 +11,9 @@ import (
 	_ "github.com/muster/muster/gen/muster/access/v1"
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
+	durationpb "google.golang.org/protobuf/types/known/durationpb"
+	fieldmaskpb "google.golang.org/protobuf/types/known/fieldmaskpb"
+	timestamppb "google.golang.org/protobuf/types/known/timestamppb"
 	reflect "reflect"
 	sync "sync"
 	unsafe "unsafe"
@@ -89,8 +92,10 @@ func (x *CreateScheduleRequest) GetValidateOnly() bool {
 
 // The schedule as stored.
 type CreateScheduleResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Schedule      *Schedule              `protobuf:"bytes,1,opt,name=schedule,proto3" json:"schedule,omitempty"`
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Schedule *Schedule              `protobuf:"bytes,1,opt,name=schedule,proto3" json:"schedule,omitempty"`
+	// What is allowed but probably not meant, such as a target that matches no node.
+	Warnings      []string `protobuf:"bytes,2,rep,name=warnings,proto3" json:"warnings,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -128,6 +133,13 @@ func (*CreateScheduleResponse) Descriptor() ([]byte, []int) {
 func (x *CreateScheduleResponse) GetSchedule() *Schedule {
 	if x != nil {
 		return x.Schedule
+	}
+	return nil
+}
+
+func (x *CreateScheduleResponse) GetWarnings() []string {
+	if x != nil {
+		return x.Warnings
 	}
 	return nil
 }
@@ -339,7 +351,555 @@ func (x *ListSchedulesResponse) GetNextPageToken() string {
 	return ""
 }
 
+// An edit.
+type UpdateScheduleRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Its name says which, and its etag, if given, which revision.
+	Schedule *Schedule `protobuf:"bytes,1,opt,name=schedule,proto3" json:"schedule,omitempty"`
+	// The top-level fields to set. One that is unset in schedule returns to its default, except that
+	// start_time then stays as it is, unless the trigger becomes `once` or `on_demand`.
+	UpdateMask *fieldmaskpb.FieldMask `protobuf:"bytes,2,opt,name=update_mask,json=updateMask,proto3" json:"update_mask,omitempty"`
+	// Returns the schedule as it would be, but stores nothing.
+	ValidateOnly  bool `protobuf:"varint,3,opt,name=validate_only,json=validateOnly,proto3" json:"validate_only,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *UpdateScheduleRequest) Reset() {
+	*x = UpdateScheduleRequest{}
+	mi := &file_muster_schedule_v1_schedule_service_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *UpdateScheduleRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*UpdateScheduleRequest) ProtoMessage() {}
+
+func (x *UpdateScheduleRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_schedule_v1_schedule_service_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use UpdateScheduleRequest.ProtoReflect.Descriptor instead.
+func (*UpdateScheduleRequest) Descriptor() ([]byte, []int) {
+	return file_muster_schedule_v1_schedule_service_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *UpdateScheduleRequest) GetSchedule() *Schedule {
+	if x != nil {
+		return x.Schedule
+	}
+	return nil
+}
+
+func (x *UpdateScheduleRequest) GetUpdateMask() *fieldmaskpb.FieldMask {
+	if x != nil {
+		return x.UpdateMask
+	}
+	return nil
+}
+
+func (x *UpdateScheduleRequest) GetValidateOnly() bool {
+	if x != nil {
+		return x.ValidateOnly
+	}
+	return false
+}
+
+// The schedule as stored.
+type UpdateScheduleResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Schedule      *Schedule              `protobuf:"bytes,1,opt,name=schedule,proto3" json:"schedule,omitempty"`
+	Warnings      []string               `protobuf:"bytes,2,rep,name=warnings,proto3" json:"warnings,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *UpdateScheduleResponse) Reset() {
+	*x = UpdateScheduleResponse{}
+	mi := &file_muster_schedule_v1_schedule_service_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *UpdateScheduleResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*UpdateScheduleResponse) ProtoMessage() {}
+
+func (x *UpdateScheduleResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_schedule_v1_schedule_service_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use UpdateScheduleResponse.ProtoReflect.Descriptor instead.
+func (*UpdateScheduleResponse) Descriptor() ([]byte, []int) {
+	return file_muster_schedule_v1_schedule_service_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *UpdateScheduleResponse) GetSchedule() *Schedule {
+	if x != nil {
+		return x.Schedule
+	}
+	return nil
+}
+
+func (x *UpdateScheduleResponse) GetWarnings() []string {
+	if x != nil {
+		return x.Warnings
+	}
+	return nil
+}
+
 // Names a schedule.
+type PauseScheduleRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PauseScheduleRequest) Reset() {
+	*x = PauseScheduleRequest{}
+	mi := &file_muster_schedule_v1_schedule_service_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PauseScheduleRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PauseScheduleRequest) ProtoMessage() {}
+
+func (x *PauseScheduleRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_schedule_v1_schedule_service_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PauseScheduleRequest.ProtoReflect.Descriptor instead.
+func (*PauseScheduleRequest) Descriptor() ([]byte, []int) {
+	return file_muster_schedule_v1_schedule_service_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *PauseScheduleRequest) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+// The schedule as stored.
+type PauseScheduleResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Schedule      *Schedule              `protobuf:"bytes,1,opt,name=schedule,proto3" json:"schedule,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PauseScheduleResponse) Reset() {
+	*x = PauseScheduleResponse{}
+	mi := &file_muster_schedule_v1_schedule_service_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PauseScheduleResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PauseScheduleResponse) ProtoMessage() {}
+
+func (x *PauseScheduleResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_schedule_v1_schedule_service_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PauseScheduleResponse.ProtoReflect.Descriptor instead.
+func (*PauseScheduleResponse) Descriptor() ([]byte, []int) {
+	return file_muster_schedule_v1_schedule_service_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *PauseScheduleResponse) GetSchedule() *Schedule {
+	if x != nil {
+		return x.Schedule
+	}
+	return nil
+}
+
+// Names a schedule.
+type ResumeScheduleRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ResumeScheduleRequest) Reset() {
+	*x = ResumeScheduleRequest{}
+	mi := &file_muster_schedule_v1_schedule_service_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ResumeScheduleRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ResumeScheduleRequest) ProtoMessage() {}
+
+func (x *ResumeScheduleRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_schedule_v1_schedule_service_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ResumeScheduleRequest.ProtoReflect.Descriptor instead.
+func (*ResumeScheduleRequest) Descriptor() ([]byte, []int) {
+	return file_muster_schedule_v1_schedule_service_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *ResumeScheduleRequest) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+// The schedule as stored.
+type ResumeScheduleResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Schedule      *Schedule              `protobuf:"bytes,1,opt,name=schedule,proto3" json:"schedule,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ResumeScheduleResponse) Reset() {
+	*x = ResumeScheduleResponse{}
+	mi := &file_muster_schedule_v1_schedule_service_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ResumeScheduleResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ResumeScheduleResponse) ProtoMessage() {}
+
+func (x *ResumeScheduleResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_schedule_v1_schedule_service_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ResumeScheduleResponse.ProtoReflect.Descriptor instead.
+func (*ResumeScheduleResponse) Descriptor() ([]byte, []int) {
+	return file_muster_schedule_v1_schedule_service_proto_rawDescGZIP(), []int{11}
+}
+
+func (x *ResumeScheduleResponse) GetSchedule() *Schedule {
+	if x != nil {
+		return x.Schedule
+	}
+	return nil
+}
+
+// Names a schedule.
+type RunScheduleRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// Any text of at most 128 bytes. Repeating a call with the same id returns the same round.
+	RequestId     string `protobuf:"bytes,2,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RunScheduleRequest) Reset() {
+	*x = RunScheduleRequest{}
+	mi := &file_muster_schedule_v1_schedule_service_proto_msgTypes[12]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RunScheduleRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RunScheduleRequest) ProtoMessage() {}
+
+func (x *RunScheduleRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_schedule_v1_schedule_service_proto_msgTypes[12]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RunScheduleRequest.ProtoReflect.Descriptor instead.
+func (*RunScheduleRequest) Descriptor() ([]byte, []int) {
+	return file_muster_schedule_v1_schedule_service_proto_rawDescGZIP(), []int{12}
+}
+
+func (x *RunScheduleRequest) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *RunScheduleRequest) GetRequestId() string {
+	if x != nil {
+		return x.RequestId
+	}
+	return ""
+}
+
+// The new round.
+type RunScheduleResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	RoundTime     *timestamppb.Timestamp `protobuf:"bytes,1,opt,name=round_time,json=roundTime,proto3" json:"round_time,omitempty"`
+	Warnings      []string               `protobuf:"bytes,2,rep,name=warnings,proto3" json:"warnings,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RunScheduleResponse) Reset() {
+	*x = RunScheduleResponse{}
+	mi := &file_muster_schedule_v1_schedule_service_proto_msgTypes[13]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RunScheduleResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RunScheduleResponse) ProtoMessage() {}
+
+func (x *RunScheduleResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_schedule_v1_schedule_service_proto_msgTypes[13]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RunScheduleResponse.ProtoReflect.Descriptor instead.
+func (*RunScheduleResponse) Descriptor() ([]byte, []int) {
+	return file_muster_schedule_v1_schedule_service_proto_rawDescGZIP(), []int{13}
+}
+
+func (x *RunScheduleResponse) GetRoundTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.RoundTime
+	}
+	return nil
+}
+
+func (x *RunScheduleResponse) GetWarnings() []string {
+	if x != nil {
+		return x.Warnings
+	}
+	return nil
+}
+
+// The query to run. Fields are as in Schedule.
+type CreateQueryRequest struct {
+	state      protoimpl.MessageState `protogen:"open.v1"`
+	Statements []*Statement           `protobuf:"bytes,1,rep,name=statements,proto3" json:"statements,omitempty"`
+	Target     string                 `protobuf:"bytes,2,opt,name=target,proto3" json:"target,omitempty"`
+	// How long it is handed out to connected nodes, and how long it may execute on each: 1 second to
+	// 1 hour. Default: 2 minutes.
+	Timeout *durationpb.Duration `protobuf:"bytes,3,opt,name=timeout,proto3" json:"timeout,omitempty"`
+	// Keeps it queued for absent nodes for this long, at most 30 days. Default: they get no run.
+	WaitOffline  *durationpb.Duration `protobuf:"bytes,4,opt,name=wait_offline,json=waitOffline,proto3" json:"wait_offline,omitempty"`
+	Destinations []string             `protobuf:"bytes,5,rep,name=destinations,proto3" json:"destinations,omitempty"`
+	// Any text of at most 128 bytes. Repeating a call with the same id returns the same query.
+	RequestId string `protobuf:"bytes,6,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
+	// Checks the query, but runs nothing.
+	ValidateOnly  bool `protobuf:"varint,7,opt,name=validate_only,json=validateOnly,proto3" json:"validate_only,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CreateQueryRequest) Reset() {
+	*x = CreateQueryRequest{}
+	mi := &file_muster_schedule_v1_schedule_service_proto_msgTypes[14]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CreateQueryRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CreateQueryRequest) ProtoMessage() {}
+
+func (x *CreateQueryRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_schedule_v1_schedule_service_proto_msgTypes[14]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CreateQueryRequest.ProtoReflect.Descriptor instead.
+func (*CreateQueryRequest) Descriptor() ([]byte, []int) {
+	return file_muster_schedule_v1_schedule_service_proto_rawDescGZIP(), []int{14}
+}
+
+func (x *CreateQueryRequest) GetStatements() []*Statement {
+	if x != nil {
+		return x.Statements
+	}
+	return nil
+}
+
+func (x *CreateQueryRequest) GetTarget() string {
+	if x != nil {
+		return x.Target
+	}
+	return ""
+}
+
+func (x *CreateQueryRequest) GetTimeout() *durationpb.Duration {
+	if x != nil {
+		return x.Timeout
+	}
+	return nil
+}
+
+func (x *CreateQueryRequest) GetWaitOffline() *durationpb.Duration {
+	if x != nil {
+		return x.WaitOffline
+	}
+	return nil
+}
+
+func (x *CreateQueryRequest) GetDestinations() []string {
+	if x != nil {
+		return x.Destinations
+	}
+	return nil
+}
+
+func (x *CreateQueryRequest) GetRequestId() string {
+	if x != nil {
+		return x.RequestId
+	}
+	return ""
+}
+
+func (x *CreateQueryRequest) GetValidateOnly() bool {
+	if x != nil {
+		return x.ValidateOnly
+	}
+	return false
+}
+
+// The query as stored.
+type CreateQueryResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Schedule      *Schedule              `protobuf:"bytes,1,opt,name=schedule,proto3" json:"schedule,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CreateQueryResponse) Reset() {
+	*x = CreateQueryResponse{}
+	mi := &file_muster_schedule_v1_schedule_service_proto_msgTypes[15]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CreateQueryResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CreateQueryResponse) ProtoMessage() {}
+
+func (x *CreateQueryResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_schedule_v1_schedule_service_proto_msgTypes[15]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CreateQueryResponse.ProtoReflect.Descriptor instead.
+func (*CreateQueryResponse) Descriptor() ([]byte, []int) {
+	return file_muster_schedule_v1_schedule_service_proto_rawDescGZIP(), []int{15}
+}
+
+func (x *CreateQueryResponse) GetSchedule() *Schedule {
+	if x != nil {
+		return x.Schedule
+	}
+	return nil
+}
+
+// Names a schedule, or a live query by its uid.
 type DeleteScheduleRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
@@ -349,7 +909,7 @@ type DeleteScheduleRequest struct {
 
 func (x *DeleteScheduleRequest) Reset() {
 	*x = DeleteScheduleRequest{}
-	mi := &file_muster_schedule_v1_schedule_service_proto_msgTypes[6]
+	mi := &file_muster_schedule_v1_schedule_service_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -361,7 +921,7 @@ func (x *DeleteScheduleRequest) String() string {
 func (*DeleteScheduleRequest) ProtoMessage() {}
 
 func (x *DeleteScheduleRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_schedule_v1_schedule_service_proto_msgTypes[6]
+	mi := &file_muster_schedule_v1_schedule_service_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -374,7 +934,7 @@ func (x *DeleteScheduleRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteScheduleRequest.ProtoReflect.Descriptor instead.
 func (*DeleteScheduleRequest) Descriptor() ([]byte, []int) {
-	return file_muster_schedule_v1_schedule_service_proto_rawDescGZIP(), []int{6}
+	return file_muster_schedule_v1_schedule_service_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *DeleteScheduleRequest) GetName() string {
@@ -394,7 +954,7 @@ type DeleteScheduleResponse struct {
 
 func (x *DeleteScheduleResponse) Reset() {
 	*x = DeleteScheduleResponse{}
-	mi := &file_muster_schedule_v1_schedule_service_proto_msgTypes[7]
+	mi := &file_muster_schedule_v1_schedule_service_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -406,7 +966,7 @@ func (x *DeleteScheduleResponse) String() string {
 func (*DeleteScheduleResponse) ProtoMessage() {}
 
 func (x *DeleteScheduleResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_schedule_v1_schedule_service_proto_msgTypes[7]
+	mi := &file_muster_schedule_v1_schedule_service_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -419,7 +979,7 @@ func (x *DeleteScheduleResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteScheduleResponse.ProtoReflect.Descriptor instead.
 func (*DeleteScheduleResponse) Descriptor() ([]byte, []int) {
-	return file_muster_schedule_v1_schedule_service_proto_rawDescGZIP(), []int{7}
+	return file_muster_schedule_v1_schedule_service_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *DeleteScheduleResponse) GetSchedule() *Schedule {
@@ -433,14 +993,15 @@ var File_muster_schedule_v1_schedule_service_proto protoreflect.FileDescriptor
 
 const file_muster_schedule_v1_schedule_service_proto_rawDesc = "" +
 	"\n" +
-	")muster/schedule/v1/schedule_service.proto\x12\x12muster.schedule.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1dmuster/access/v1/access.proto\x1a!muster/schedule/v1/schedule.proto\"\xa7\x01\n" +
+	")muster/schedule/v1/schedule_service.proto\x12\x12muster.schedule.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1egoogle/protobuf/duration.proto\x1a google/protobuf/field_mask.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1dmuster/access/v1/access.proto\x1a!muster/schedule/v1/schedule.proto\"\xa7\x01\n" +
 	"\x15CreateScheduleRequest\x12@\n" +
 	"\bschedule\x18\x01 \x01(\v2\x1c.muster.schedule.v1.ScheduleB\x06\xbaH\x03\xc8\x01\x01R\bschedule\x12'\n" +
 	"\n" +
 	"request_id\x18\x02 \x01(\tB\b\xbaH\x05r\x03(\x80\x01R\trequestId\x12#\n" +
-	"\rvalidate_only\x18\x03 \x01(\bR\fvalidateOnly\"R\n" +
+	"\rvalidate_only\x18\x03 \x01(\bR\fvalidateOnly\"n\n" +
 	"\x16CreateScheduleResponse\x128\n" +
-	"\bschedule\x18\x01 \x01(\v2\x1c.muster.schedule.v1.ScheduleR\bschedule\"0\n" +
+	"\bschedule\x18\x01 \x01(\v2\x1c.muster.schedule.v1.ScheduleR\bschedule\x12\x1a\n" +
+	"\bwarnings\x18\x02 \x03(\tR\bwarnings\"0\n" +
 	"\x12GetScheduleRequest\x12\x1a\n" +
 	"\x04name\x18\x01 \x01(\tB\x06\xbaH\x03\xc8\x01\x01R\x04name\"O\n" +
 	"\x13GetScheduleResponse\x128\n" +
@@ -452,15 +1013,58 @@ const file_muster_schedule_v1_schedule_service_proto_rawDesc = "" +
 	"\fshow_deleted\x18\x03 \x01(\bR\vshowDeleted\"{\n" +
 	"\x15ListSchedulesResponse\x12:\n" +
 	"\tschedules\x18\x01 \x03(\v2\x1c.muster.schedule.v1.ScheduleR\tschedules\x12&\n" +
-	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"3\n" +
+	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"\xc3\x01\n" +
+	"\x15UpdateScheduleRequest\x12@\n" +
+	"\bschedule\x18\x01 \x01(\v2\x1c.muster.schedule.v1.ScheduleB\x06\xbaH\x03\xc8\x01\x01R\bschedule\x12C\n" +
+	"\vupdate_mask\x18\x02 \x01(\v2\x1a.google.protobuf.FieldMaskB\x06\xbaH\x03\xc8\x01\x01R\n" +
+	"updateMask\x12#\n" +
+	"\rvalidate_only\x18\x03 \x01(\bR\fvalidateOnly\"n\n" +
+	"\x16UpdateScheduleResponse\x128\n" +
+	"\bschedule\x18\x01 \x01(\v2\x1c.muster.schedule.v1.ScheduleR\bschedule\x12\x1a\n" +
+	"\bwarnings\x18\x02 \x03(\tR\bwarnings\"2\n" +
+	"\x14PauseScheduleRequest\x12\x1a\n" +
+	"\x04name\x18\x01 \x01(\tB\x06\xbaH\x03\xc8\x01\x01R\x04name\"Q\n" +
+	"\x15PauseScheduleResponse\x128\n" +
+	"\bschedule\x18\x01 \x01(\v2\x1c.muster.schedule.v1.ScheduleR\bschedule\"3\n" +
+	"\x15ResumeScheduleRequest\x12\x1a\n" +
+	"\x04name\x18\x01 \x01(\tB\x06\xbaH\x03\xc8\x01\x01R\x04name\"R\n" +
+	"\x16ResumeScheduleResponse\x128\n" +
+	"\bschedule\x18\x01 \x01(\v2\x1c.muster.schedule.v1.ScheduleR\bschedule\"Y\n" +
+	"\x12RunScheduleRequest\x12\x1a\n" +
+	"\x04name\x18\x01 \x01(\tB\x06\xbaH\x03\xc8\x01\x01R\x04name\x12'\n" +
+	"\n" +
+	"request_id\x18\x02 \x01(\tB\b\xbaH\x05r\x03(\x80\x01R\trequestId\"l\n" +
+	"\x13RunScheduleResponse\x129\n" +
+	"\n" +
+	"round_time\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\troundTime\x12\x1a\n" +
+	"\bwarnings\x18\x02 \x03(\tR\bwarnings\"\x8a\x03\n" +
+	"\x12CreateQueryRequest\x12G\n" +
+	"\n" +
+	"statements\x18\x01 \x03(\v2\x1d.muster.schedule.v1.StatementB\b\xbaH\x05\x92\x01\x02\x10 R\n" +
+	"statements\x12\x16\n" +
+	"\x06target\x18\x02 \x01(\tR\x06target\x12D\n" +
+	"\atimeout\x18\x03 \x01(\v2\x19.google.protobuf.DurationB\x0f\xbaH\f\xaa\x01\t\"\x03\b\x90\x1c2\x02\b\x01R\atimeout\x12O\n" +
+	"\fwait_offline\x18\x04 \x01(\v2\x19.google.protobuf.DurationB\x11\xbaH\x0e\xaa\x01\v\"\x05\b\x80\x9a\x9e\x012\x02\b\x01R\vwaitOffline\x12.\n" +
+	"\fdestinations\x18\x05 \x03(\tB\n" +
+	"\xbaH\a\x92\x01\x04\x10d\x18\x01R\fdestinations\x12'\n" +
+	"\n" +
+	"request_id\x18\x06 \x01(\tB\b\xbaH\x05r\x03(\x80\x01R\trequestId\x12#\n" +
+	"\rvalidate_only\x18\a \x01(\bR\fvalidateOnly\"O\n" +
+	"\x13CreateQueryResponse\x128\n" +
+	"\bschedule\x18\x01 \x01(\v2\x1c.muster.schedule.v1.ScheduleR\bschedule\"3\n" +
 	"\x15DeleteScheduleRequest\x12\x1a\n" +
 	"\x04name\x18\x01 \x01(\tB\x06\xbaH\x03\xc8\x01\x01R\x04name\"R\n" +
 	"\x16DeleteScheduleResponse\x128\n" +
-	"\bschedule\x18\x01 \x01(\v2\x1c.muster.schedule.v1.ScheduleR\bschedule2\xcf\x03\n" +
+	"\bschedule\x18\x01 \x01(\v2\x1c.muster.schedule.v1.ScheduleR\bschedule2\xf2\a\n" +
 	"\x0fScheduleService\x12o\n" +
 	"\x0eCreateSchedule\x12).muster.schedule.v1.CreateScheduleRequest\x1a*.muster.schedule.v1.CreateScheduleResponse\"\x06\xe2\xa6\x19\x02\b\x02\x12i\n" +
 	"\vGetSchedule\x12&.muster.schedule.v1.GetScheduleRequest\x1a'.muster.schedule.v1.GetScheduleResponse\"\t\xe2\xa6\x19\x02\b\x01\x90\x02\x01\x12o\n" +
 	"\rListSchedules\x12(.muster.schedule.v1.ListSchedulesRequest\x1a).muster.schedule.v1.ListSchedulesResponse\"\t\xe2\xa6\x19\x02\b\x01\x90\x02\x01\x12o\n" +
+	"\x0eUpdateSchedule\x12).muster.schedule.v1.UpdateScheduleRequest\x1a*.muster.schedule.v1.UpdateScheduleResponse\"\x06\xe2\xa6\x19\x02\b\x02\x12o\n" +
+	"\rPauseSchedule\x12(.muster.schedule.v1.PauseScheduleRequest\x1a).muster.schedule.v1.PauseScheduleResponse\"\t\xe2\xa6\x19\x02\b\x02\x90\x02\x02\x12o\n" +
+	"\x0eResumeSchedule\x12).muster.schedule.v1.ResumeScheduleRequest\x1a*.muster.schedule.v1.ResumeScheduleResponse\"\x06\xe2\xa6\x19\x02\b\x02\x12f\n" +
+	"\vRunSchedule\x12&.muster.schedule.v1.RunScheduleRequest\x1a'.muster.schedule.v1.RunScheduleResponse\"\x06\xe2\xa6\x19\x02\b\x02\x12f\n" +
+	"\vCreateQuery\x12&.muster.schedule.v1.CreateQueryRequest\x1a'.muster.schedule.v1.CreateQueryResponse\"\x06\xe2\xa6\x19\x02\b\x02\x12o\n" +
 	"\x0eDeleteSchedule\x12).muster.schedule.v1.DeleteScheduleRequest\x1a*.muster.schedule.v1.DeleteScheduleResponse\"\x06\xe2\xa6\x19\x02\b\x02B\xdb\x01\n" +
 	"\x16com.muster.schedule.v1B\x14ScheduleServiceProtoP\x01ZAgithub.com/muster/muster/gen/muster/schedule/v1;schedulev1\xa2\x02\x03MSX\xaa\x02\x12Muster.Schedule.V1\xca\x02\x12Muster\\Schedule\\V1\xe2\x02\x1eMuster\\Schedule\\V1\\GPBMetadata\xea\x02\x14Muster::Schedule::V1b\x06proto3"
 
@@ -476,7 +1080,7 @@ func file_muster_schedule_v1_schedule_service_proto_rawDescGZIP() []byte {
 	return file_muster_schedule_v1_schedule_service_proto_rawDescData
 }
 
-var file_muster_schedule_v1_schedule_service_proto_msgTypes = make([]protoimpl.MessageInfo, 8)
+var file_muster_schedule_v1_schedule_service_proto_msgTypes = make([]protoimpl.MessageInfo, 18)
 var file_muster_schedule_v1_schedule_service_proto_goTypes = []any{
 	(*CreateScheduleRequest)(nil),  // 0: muster.schedule.v1.CreateScheduleRequest
 	(*CreateScheduleResponse)(nil), // 1: muster.schedule.v1.CreateScheduleResponse
@@ -484,29 +1088,63 @@ var file_muster_schedule_v1_schedule_service_proto_goTypes = []any{
 	(*GetScheduleResponse)(nil),    // 3: muster.schedule.v1.GetScheduleResponse
 	(*ListSchedulesRequest)(nil),   // 4: muster.schedule.v1.ListSchedulesRequest
 	(*ListSchedulesResponse)(nil),  // 5: muster.schedule.v1.ListSchedulesResponse
-	(*DeleteScheduleRequest)(nil),  // 6: muster.schedule.v1.DeleteScheduleRequest
-	(*DeleteScheduleResponse)(nil), // 7: muster.schedule.v1.DeleteScheduleResponse
-	(*Schedule)(nil),               // 8: muster.schedule.v1.Schedule
+	(*UpdateScheduleRequest)(nil),  // 6: muster.schedule.v1.UpdateScheduleRequest
+	(*UpdateScheduleResponse)(nil), // 7: muster.schedule.v1.UpdateScheduleResponse
+	(*PauseScheduleRequest)(nil),   // 8: muster.schedule.v1.PauseScheduleRequest
+	(*PauseScheduleResponse)(nil),  // 9: muster.schedule.v1.PauseScheduleResponse
+	(*ResumeScheduleRequest)(nil),  // 10: muster.schedule.v1.ResumeScheduleRequest
+	(*ResumeScheduleResponse)(nil), // 11: muster.schedule.v1.ResumeScheduleResponse
+	(*RunScheduleRequest)(nil),     // 12: muster.schedule.v1.RunScheduleRequest
+	(*RunScheduleResponse)(nil),    // 13: muster.schedule.v1.RunScheduleResponse
+	(*CreateQueryRequest)(nil),     // 14: muster.schedule.v1.CreateQueryRequest
+	(*CreateQueryResponse)(nil),    // 15: muster.schedule.v1.CreateQueryResponse
+	(*DeleteScheduleRequest)(nil),  // 16: muster.schedule.v1.DeleteScheduleRequest
+	(*DeleteScheduleResponse)(nil), // 17: muster.schedule.v1.DeleteScheduleResponse
+	(*Schedule)(nil),               // 18: muster.schedule.v1.Schedule
+	(*fieldmaskpb.FieldMask)(nil),  // 19: google.protobuf.FieldMask
+	(*timestamppb.Timestamp)(nil),  // 20: google.protobuf.Timestamp
+	(*Statement)(nil),              // 21: muster.schedule.v1.Statement
+	(*durationpb.Duration)(nil),    // 22: google.protobuf.Duration
 }
 var file_muster_schedule_v1_schedule_service_proto_depIdxs = []int32{
-	8, // 0: muster.schedule.v1.CreateScheduleRequest.schedule:type_name -> muster.schedule.v1.Schedule
-	8, // 1: muster.schedule.v1.CreateScheduleResponse.schedule:type_name -> muster.schedule.v1.Schedule
-	8, // 2: muster.schedule.v1.GetScheduleResponse.schedule:type_name -> muster.schedule.v1.Schedule
-	8, // 3: muster.schedule.v1.ListSchedulesResponse.schedules:type_name -> muster.schedule.v1.Schedule
-	8, // 4: muster.schedule.v1.DeleteScheduleResponse.schedule:type_name -> muster.schedule.v1.Schedule
-	0, // 5: muster.schedule.v1.ScheduleService.CreateSchedule:input_type -> muster.schedule.v1.CreateScheduleRequest
-	2, // 6: muster.schedule.v1.ScheduleService.GetSchedule:input_type -> muster.schedule.v1.GetScheduleRequest
-	4, // 7: muster.schedule.v1.ScheduleService.ListSchedules:input_type -> muster.schedule.v1.ListSchedulesRequest
-	6, // 8: muster.schedule.v1.ScheduleService.DeleteSchedule:input_type -> muster.schedule.v1.DeleteScheduleRequest
-	1, // 9: muster.schedule.v1.ScheduleService.CreateSchedule:output_type -> muster.schedule.v1.CreateScheduleResponse
-	3, // 10: muster.schedule.v1.ScheduleService.GetSchedule:output_type -> muster.schedule.v1.GetScheduleResponse
-	5, // 11: muster.schedule.v1.ScheduleService.ListSchedules:output_type -> muster.schedule.v1.ListSchedulesResponse
-	7, // 12: muster.schedule.v1.ScheduleService.DeleteSchedule:output_type -> muster.schedule.v1.DeleteScheduleResponse
-	9, // [9:13] is the sub-list for method output_type
-	5, // [5:9] is the sub-list for method input_type
-	5, // [5:5] is the sub-list for extension type_name
-	5, // [5:5] is the sub-list for extension extendee
-	0, // [0:5] is the sub-list for field type_name
+	18, // 0: muster.schedule.v1.CreateScheduleRequest.schedule:type_name -> muster.schedule.v1.Schedule
+	18, // 1: muster.schedule.v1.CreateScheduleResponse.schedule:type_name -> muster.schedule.v1.Schedule
+	18, // 2: muster.schedule.v1.GetScheduleResponse.schedule:type_name -> muster.schedule.v1.Schedule
+	18, // 3: muster.schedule.v1.ListSchedulesResponse.schedules:type_name -> muster.schedule.v1.Schedule
+	18, // 4: muster.schedule.v1.UpdateScheduleRequest.schedule:type_name -> muster.schedule.v1.Schedule
+	19, // 5: muster.schedule.v1.UpdateScheduleRequest.update_mask:type_name -> google.protobuf.FieldMask
+	18, // 6: muster.schedule.v1.UpdateScheduleResponse.schedule:type_name -> muster.schedule.v1.Schedule
+	18, // 7: muster.schedule.v1.PauseScheduleResponse.schedule:type_name -> muster.schedule.v1.Schedule
+	18, // 8: muster.schedule.v1.ResumeScheduleResponse.schedule:type_name -> muster.schedule.v1.Schedule
+	20, // 9: muster.schedule.v1.RunScheduleResponse.round_time:type_name -> google.protobuf.Timestamp
+	21, // 10: muster.schedule.v1.CreateQueryRequest.statements:type_name -> muster.schedule.v1.Statement
+	22, // 11: muster.schedule.v1.CreateQueryRequest.timeout:type_name -> google.protobuf.Duration
+	22, // 12: muster.schedule.v1.CreateQueryRequest.wait_offline:type_name -> google.protobuf.Duration
+	18, // 13: muster.schedule.v1.CreateQueryResponse.schedule:type_name -> muster.schedule.v1.Schedule
+	18, // 14: muster.schedule.v1.DeleteScheduleResponse.schedule:type_name -> muster.schedule.v1.Schedule
+	0,  // 15: muster.schedule.v1.ScheduleService.CreateSchedule:input_type -> muster.schedule.v1.CreateScheduleRequest
+	2,  // 16: muster.schedule.v1.ScheduleService.GetSchedule:input_type -> muster.schedule.v1.GetScheduleRequest
+	4,  // 17: muster.schedule.v1.ScheduleService.ListSchedules:input_type -> muster.schedule.v1.ListSchedulesRequest
+	6,  // 18: muster.schedule.v1.ScheduleService.UpdateSchedule:input_type -> muster.schedule.v1.UpdateScheduleRequest
+	8,  // 19: muster.schedule.v1.ScheduleService.PauseSchedule:input_type -> muster.schedule.v1.PauseScheduleRequest
+	10, // 20: muster.schedule.v1.ScheduleService.ResumeSchedule:input_type -> muster.schedule.v1.ResumeScheduleRequest
+	12, // 21: muster.schedule.v1.ScheduleService.RunSchedule:input_type -> muster.schedule.v1.RunScheduleRequest
+	14, // 22: muster.schedule.v1.ScheduleService.CreateQuery:input_type -> muster.schedule.v1.CreateQueryRequest
+	16, // 23: muster.schedule.v1.ScheduleService.DeleteSchedule:input_type -> muster.schedule.v1.DeleteScheduleRequest
+	1,  // 24: muster.schedule.v1.ScheduleService.CreateSchedule:output_type -> muster.schedule.v1.CreateScheduleResponse
+	3,  // 25: muster.schedule.v1.ScheduleService.GetSchedule:output_type -> muster.schedule.v1.GetScheduleResponse
+	5,  // 26: muster.schedule.v1.ScheduleService.ListSchedules:output_type -> muster.schedule.v1.ListSchedulesResponse
+	7,  // 27: muster.schedule.v1.ScheduleService.UpdateSchedule:output_type -> muster.schedule.v1.UpdateScheduleResponse
+	9,  // 28: muster.schedule.v1.ScheduleService.PauseSchedule:output_type -> muster.schedule.v1.PauseScheduleResponse
+	11, // 29: muster.schedule.v1.ScheduleService.ResumeSchedule:output_type -> muster.schedule.v1.ResumeScheduleResponse
+	13, // 30: muster.schedule.v1.ScheduleService.RunSchedule:output_type -> muster.schedule.v1.RunScheduleResponse
+	15, // 31: muster.schedule.v1.ScheduleService.CreateQuery:output_type -> muster.schedule.v1.CreateQueryResponse
+	17, // 32: muster.schedule.v1.ScheduleService.DeleteSchedule:output_type -> muster.schedule.v1.DeleteScheduleResponse
+	24, // [24:33] is the sub-list for method output_type
+	15, // [15:24] is the sub-list for method input_type
+	15, // [15:15] is the sub-list for extension type_name
+	15, // [15:15] is the sub-list for extension extendee
+	0,  // [0:15] is the sub-list for field type_name
 }
 
 func init() { file_muster_schedule_v1_schedule_service_proto_init() }
@@ -521,7 +1159,7 @@ func file_muster_schedule_v1_schedule_service_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_muster_schedule_v1_schedule_service_proto_rawDesc), len(file_muster_schedule_v1_schedule_service_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   8,
+			NumMessages:   18,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -3,18 +3,21 @@ package api
 
 import (
 	"context"
-	"iter"
-	"time"
+	"log/slog"
+	"slices"
+	"strings"
 
-	"google.golang.org/protobuf/types/known/timestamppb"
+	"github.com/nats-io/nats.go"
+	"google.golang.org/grpc/codes"
 
 	nodev1 "github.com/muster/muster/gen/muster/node/v1"
-	"github.com/muster/muster/internal/catalog"
+	"github.com/muster/muster/internal/access"
+	"github.com/muster/muster/internal/apierr"
 	"github.com/muster/muster/internal/fleet"
-	"github.com/muster/muster/internal/paging"
-	"github.com/muster/muster/internal/trigger"
+	"github.com/muster/muster/internal/ids"
 	"github.com/muster/muster/services/queue/internal/agenda"
 	"github.com/muster/muster/services/queue/internal/enrol"
+	"github.com/muster/muster/services/queue/internal/roster"
 	"github.com/muster/muster/services/queue/internal/waiting"
 )
 
@@ -22,75 +25,85 @@ import (
 type Nodes struct {
 	nodev1.UnsafeNodeServiceServer
 	*enrol.Tokens
+	NATS    *nats.Conn
 	Fleet   *fleet.Fleet
-	Catalog *catalog.Catalog
 	Agenda  *agenda.Keeper
 	Waiting waiting.Reader
+	Log     *slog.Logger
 }
 
-// ListNodes implements the API.
-func (n *Nodes) ListNodes(ctx context.Context, req *nodev1.ListNodesRequest) (*nodev1.ListNodesResponse, error) {
-	records, next, err := n.page(ctx, req, "")
-	if err != nil {
-		return nil, err
-	}
-	nodes, err := n.Waiting.Nodes(ctx, records)
-	return &nodev1.ListNodesResponse{Nodes: nodes, NextPageToken: next}, err
-}
-
-// ListWaitingRuns implements the API.
-func (n *Nodes) ListWaitingRuns(ctx context.Context, req *nodev1.ListWaitingRunsRequest) (*nodev1.ListWaitingRunsResponse, error) {
-	found, err := n.Catalog.Find(ctx, req.GetSchedule())
-	if err != nil {
-		return nil, err
-	}
-	records, next, err := n.page(ctx, req, req.GetNode())
-	if err != nil {
-		return nil, err
-	}
-	current, err := n.Agenda.Fresh(ctx)
-	if err != nil {
-		return nil, err
-	}
-	schedule, now := current.ByID[found.ID], trigger.At(time.Now())
-	if schedule == nil {
-		return new(nodev1.ListWaitingRunsResponse), nil
-	}
-	owed, err := n.Waiting.Runs(ctx, schedule, records, now)
-	response := &nodev1.ListWaitingRunsResponse{NextPageToken: next}
-	for _, run := range owed {
-		// After the end, the sweep has closed an offline node's run without moving its cursor.
-		if now < schedule.Rounds.End() || run.Node.GetOnline() {
-			response.Runs = append(response.Runs, &nodev1.WaitingRun{
-				Node:      run.Node,
-				RoundTime: timestamppb.New(run.Round.Time()),
-				DueTime:   timestamppb.New(run.Due.Time()),
-				Missed:    run.Missed,
-			})
-		}
-	}
-	return response, err
-}
-
-// page gives a page of all nodes, or of those that nameOrID names.
-func (n *Nodes) page(ctx context.Context, req paging.Request, nameOrID string) ([]*nodev1.Node, string, error) {
-	if nameOrID == "" {
-		if err := n.Fleet.Sync(ctx); err != nil {
-			return nil, "", err
-		}
-		return paging.Page("nodes1", req, n.Fleet.After)
-	}
+// one is the node that a name or id means. Among namesakes, it prefers those that are retired or
+// those that are not, so that a device that was installed anew is found by its name.
+func (n *Nodes) one(ctx context.Context, nameOrID string, retired bool) (*nodev1.Node, error) {
 	named, err := n.Fleet.Find(ctx, nameOrID)
 	if err != nil {
-		return nil, "", err
+		return nil, err
 	}
-	return paging.Page("nodes1", req, func(after string) iter.Seq2[string, *nodev1.Node] {
-		return func(yield func(string, *nodev1.Node) bool) {
-			for _, node := range named {
-				if node.GetId() > after && !yield(node.GetId(), node) {
-					return
-				}
-			}
-		}
-	})
+	if likely := slices.DeleteFunc(slices.Clone(named), func(node *nodev1.Node) bool { return fleet.Retired(node) != retired }); len(likely) > 0 {
+		named = likely
+	}
+	if len(named) == 1 {
+		return named[0], nil
+	}
+	var some []string
+	for _, node := range named[:min(len(named), 5)] {
+		some = append(some, node.GetId())
+	}
+	return nil, apierr.New(codes.FailedPrecondition, "AMBIGUOUS_NODE", "%d nodes are named %q: give one's id, such as %s",
+		len(named), nameOrID, strings.Join(some, " or "))
+}
+
+func (n *Nodes) read(ctx context.Context, record *nodev1.Node, cursors []ids.Schedule) (*waiting.Node, error) {
+	nodes, err := n.Waiting.Read(ctx, []*nodev1.Node{record}, cursors)
+	if err != nil {
+		return nil, err
+	}
+	return &nodes[0], nil
+}
+
+func (n *Nodes) show(ctx context.Context, record *nodev1.Node) (*nodev1.Node, error) {
+	node, err := n.read(ctx, record, nil)
+	if err != nil {
+		return nil, err
+	}
+	return node.Shown(), nil
+}
+
+// GetNode implements the API.
+func (n *Nodes) GetNode(ctx context.Context, req *nodev1.GetNodeRequest) (*nodev1.GetNodeResponse, error) {
+	node, err := n.one(ctx, req.GetNode(), false)
+	if err == nil {
+		node, err = n.show(ctx, node)
+	}
+	return &nodev1.GetNodeResponse{Node: node}, err
+}
+
+func (n *Nodes) change(ctx context.Context, nameOrID string, retired bool, edit roster.Edit, did string) (*nodev1.Node, error) {
+	node, err := n.one(ctx, nameOrID, retired)
+	if err == nil {
+		node, err = roster.Change(ctx, n.Fleet, node.GetId(), edit)
+	}
+	if err != nil {
+		return nil, err
+	}
+	n.Log.InfoContext(ctx, "node changed", "change", did, "node", node.GetName(), "node_id", node.GetId(), "user", access.Caller(ctx).Name)
+	return n.show(ctx, node)
+}
+
+// LabelNode implements the API.
+func (n *Nodes) LabelNode(ctx context.Context, req *nodev1.LabelNodeRequest) (*nodev1.LabelNodeResponse, error) {
+	node, err := n.change(ctx, req.GetNode(), false, roster.Label(req.GetSet(), req.GetRemove()), "labelled")
+	return &nodev1.LabelNodeResponse{Node: node}, err
+}
+
+// RetireNode implements the API.
+func (n *Nodes) RetireNode(ctx context.Context, req *nodev1.RetireNodeRequest) (*nodev1.RetireNodeResponse, error) {
+	node, err := n.change(ctx, req.GetNode(), false, roster.Retire, "retired")
+	return &nodev1.RetireNodeResponse{Node: node}, err
+}
+
+// RestoreNode implements the API.
+func (n *Nodes) RestoreNode(ctx context.Context, req *nodev1.RestoreNodeRequest) (*nodev1.RestoreNodeResponse, error) {
+	node, err := n.change(ctx, req.GetNode(), true, roster.Restore, "restored")
+	return &nodev1.RestoreNodeResponse{Node: node}, err
 }

@@ -12,23 +12,23 @@ import (
 	"github.com/muster/muster/services/queue/internal/ticket"
 )
 
-// DeletedReason is why the runs of a deleted schedule are cancelled.
-const DeletedReason = "the schedule was deleted"
-
 // Node is what a record says of its node.
 type Node struct {
-	ID     ids.Node
-	Name   string
-	Labels []string
+	ID      ids.Node
+	Name    string
+	Labels  []string
+	Zone    string
+	Retired bool
 }
 
 // NodeOf reads that from a node's record.
 func NodeOf(node *nodev1.Node) Node {
-	return Node{fleet.ID(node), node.GetName(), labels.Pairs(node.GetLabels())}
+	return Node{fleet.ID(node), node.GetName(), labels.Pairs(node.GetLabels()), node.GetZone(), fleet.Retired(node)}
 }
 
 // Answered is the record of a run that the node answered.
 func Answered(s *catalog.Schedule, node Node, t ticket.Ticket, answer *runv1.Answer, now trigger.Instant) *runv1.Record {
+	rounds := s.Rounds(node.Zone)
 	record := &runv1.Record{
 		Schedule:     uint64(s.ID),
 		RoundMs:      int64(t.Round),
@@ -42,32 +42,55 @@ func Answered(s *catalog.Schedule, node Node, t ticket.Ticket, answer *runv1.Ans
 		ReceivedMs:   int64(now),
 		Missed:       t.Missed,
 		Answer:       answer,
-		RoundNumber:  s.Rounds.Count(t.Round),
+		RoundNumber:  rounds.Count(t.Round),
 		SaveEmpty:    s.GetSaveEmpty(),
 		Destinations: s.GetDestinations(),
 	}
-	if s.GetTraceParent() != "" && record.GetRoundNumber() <= max(1, s.Rounds.Count(trigger.At(s.GetCreateTime().AsTime()))) {
+	if s.GetTraceParent() != "" && (t.Round <= s.Created || record.GetRoundNumber() == 1) {
 		record.TraceParent = s.GetTraceParent()
 	}
 	return record
 }
 
-// Unanswered is the record of a run that was still owed when its schedule ended.
-func Unanswered(s *catalog.Schedule, node Node, run dispatch.Run, now trigger.Instant) *runv1.Record {
-	answer := Failure(s, runv1.Outcome_OUTCOME_EXPIRED, "the schedule ended before the node answered")
-	if s.Cancelled {
-		answer = Failure(s, runv1.Outcome_OUTCOME_CANCELLED, DeletedReason)
+// Reason says why a run ends without the node's answer.
+func Reason(s *catalog.Schedule, node Node, cause dispatch.Cause) string {
+	switch live := s.GetLive() != nil; {
+	case cause == dispatch.LeftTarget && node.Retired:
+		return "the node was retired"
+	case cause == dispatch.LeftTarget:
+		return "the node left the target"
+	case cause == dispatch.Paused && catalog.Halted(s.Schedule):
+		return "the rollout halted"
+	case cause == dispatch.Paused:
+		return "the schedule was paused"
+	case cause == dispatch.Deleted && live:
+		return "the query was cancelled"
+	case cause == dispatch.Deleted:
+		return "the schedule was deleted"
+	case live:
+		return "the query ended before the node answered"
+	default:
+		return "the schedule ended before the node answered"
 	}
-	record := Answered(s, node, ticket.Ticket{Run: run, Revision: s.GetRevision()}, answer, now)
+}
+
+// Unanswered is the record of a run that was still owed when the node's duty ended.
+func Unanswered(s *catalog.Schedule, node Node, stop dispatch.Stop, now trigger.Instant) *runv1.Record {
+	outcome := runv1.Outcome_OUTCOME_CANCELLED
+	if stop.Cause == dispatch.Ended {
+		outcome = runv1.Outcome_OUTCOME_EXPIRED
+	}
+	answer := Failure(s.Labels(s.GetRevision()), outcome, Reason(s, node, stop.Cause))
+	record := Answered(s, node, ticket.Ticket{Run: stop.Run, Revision: s.GetRevision()}, answer, now)
 	record.Unanswered = true
 	return record
 }
 
-// Failure gives every statement of the schedule the same outcome.
-func Failure(s *catalog.Schedule, outcome runv1.Outcome, reason string) *runv1.Answer {
+// Failure gives each statement, by its label, the same outcome.
+func Failure(labels []string, outcome runv1.Outcome, reason string) *runv1.Answer {
 	answer := new(runv1.Answer)
-	for _, statement := range s.GetStatements() {
-		answer.Outputs = append(answer.Outputs, &runv1.Output{Label: statement.GetLabel(), Outcome: outcome, Error: reason})
+	for _, label := range labels {
+		answer.Outputs = append(answer.Outputs, &runv1.Output{Label: label, Outcome: outcome, Error: reason})
 	}
 	return answer
 }

@@ -174,9 +174,9 @@ func TestANewNodeRunsAtOnceAndThenAtTheUsualTimes(t *testing.T) {
 
 func TestAStartInThePastCountsNoMisses(t *testing.T) {
 	s := every(1, quarter, at(1, 0), 0)
-	s.Created = at(14, 7)
+	s.Entered = at(14, 7)
 	n := newNode(at(0, 0))
-	n.schedules = []*Schedule{s}
+	n.schedules = []*Duty{s}
 	n.asleep(at(14, 9))
 	n.stay(at(14, 16))
 	expectTimes(t, n, at(14, 9), at(14, 15))
@@ -203,7 +203,7 @@ func TestANodeThatReturnsAfterTheEndGetsNothing(t *testing.T) {
 }
 
 func TestOnceRunsOnceWheneverTheNodeCan(t *testing.T) {
-	s := &Schedule{ID: 1, Rounds: trigger.Once(at(13, 0), at(13, 0).Add(day)), Created: at(12, 0)}
+	s := duty(1, trigger.Once(at(13, 0)), at(12, 0), at(13, 0).Add(day))
 	n := newNode(at(11, 0), s)
 	n.stay(at(12, 30))
 	n.asleep(at(30, 0))
@@ -247,13 +247,14 @@ func TestAnUnprovenHoldingMovesNoCursor(t *testing.T) {
 
 func TestDeletionCancelsOnceAndALeaseRunsOut(t *testing.T) {
 	s := every(1, quarter, at(13, 0), 0)
-	q, _ := Resume([]*Schedule{s, every(2, day, at(20, 0), 0)}, &Return{Slots: 1}, at(12, 0))
+	q, _ := Resume([]Duty{*s, *every(2, day, at(20, 0), 0)}, &Return{Slots: 1}, at(12, 0))
 	q.Plan(at(13, 0))
-	deleted := &Schedule{ID: 1, Rounds: s.Rounds.Until(at(13, 1)), Created: s.Created, Cancelled: true}
-	if gone := q.SetSchedules([]*Schedule{deleted}); !slices.Equal(gone, []ids.Schedule{2}) {
-		t.Errorf("gone: %v, want schedule 2", gone)
+	deleted := every(1, quarter, at(13, 0), time.Minute)
+	deleted.Deleted = true
+	if q.Set(*deleted, at(13, 1)); !q.Drop(2) || q.Drop(2) {
+		t.Error("schedule 2 must be dropped once")
 	}
-	if plan := q.Plan(at(13, 1)); !slices.Equal(plan.Cancel, []Run{{Schedule: 1, Round: at(13, 0)}}) || plan.Wake != at(14, 2) {
+	if plan := q.Plan(at(13, 1)); !slices.Equal(plan.Cancel, []Stop{{Run{Schedule: 1, Round: at(13, 0)}, Deleted}}) || plan.Wake != at(14, 2) {
 		t.Errorf("got %+v, want the run cancelled and a wake at its lease's end", plan)
 	}
 	if !q.Heard(1, at(13, 0), at(14, 1)) || q.Heard(1, at(13, 15), at(14, 1)) {

@@ -1,7 +1,7 @@
 package dispatch
 
 import (
-	"cmp"
+	"iter"
 	"slices"
 	"time"
 
@@ -17,19 +17,9 @@ const leaseMargin = 2 * time.Minute
 // Its cursors move when a run is handed out, but are stored only with the run's result. So after a
 // crash between the two, the node's hello or a second dispatch sets things right.
 type Queue struct {
-	enrolled trigger.Instant
-	slots    int
-	lanes    []lane // by schedule id
-	flights  []flight
-}
-
-// lane is one schedule's part of the queue.
-type lane struct {
-	schedule *Schedule
-	cursor   Cursor
-	due      trigger.Instant // firstDue of the cursor
-	cameDue  trigger.Instant // the due time that the last shift replaced
-	busy     bool            // a run is in flight
+	slots   int
+	lanes   []lane // by schedule id
+	flights []flight
 }
 
 type flightState int
@@ -48,63 +38,65 @@ type flight struct {
 	state    flightState
 }
 
+// Stop is a run that ends without the node's answer.
+type Stop struct {
+	Run
+	Cause Cause
+}
+
+// Save is a cursor to store.
+type Save struct {
+	Schedule ids.Schedule
+	Cursor   Cursor
+}
+
+// Close is a run that was due when its duty ended, with the cursor to store once it has its record.
+type Close struct {
+	Stop
+	Cursor Cursor
+}
+
 // Plan is what to do now.
 type Plan struct {
 	// Start are the runs to hand out.
 	Start []Run
 	// Cancel are the runs in flight to stop. Only their schedule and round are set.
-	Cancel []Run
-	// Close are the runs that were due when their schedule ended, and never handed out.
-	Close []Run
+	Cancel []Stop
+	Close  []Close
+	Save   []Save
 	// Overdue is set if a run's lease has run out, so the node must say again what it holds.
 	Overdue bool
 	// Wake is when to plan again if nothing else happens, or Never.
 	Wake trigger.Instant
 }
 
-// SetSchedules replaces the schedules, sorted by id, and returns those that are gone.
-func (q *Queue) SetSchedules(schedules []*Schedule) (gone []ids.Schedule) {
-	old := q.lanes
-	q.lanes = make([]lane, len(schedules))
-	for i, s := range schedules {
-		for len(old) > 0 && old[0].schedule.ID < s.ID {
-			gone, old = append(gone, old[0].schedule.ID), old[1:]
-		}
-		l := &q.lanes[i]
-		if len(old) > 0 && old[0].schedule.ID == s.ID {
-			*l, old = old[0], old[1:]
-		} else {
-			*l = lane{cursor: s.Origin(q.enrolled), cameDue: -1}
-		}
-		l.schedule, l.due = s, s.firstDue(l.cursor)
-	}
-	for _, l := range old {
-		gone = append(gone, l.schedule.ID)
-	}
-	return gone
-}
-
 // Plan decides what to do now, and takes it as done.
 func (q *Queue) Plan(now trigger.Instant) Plan {
 	plan := Plan{Wake: trigger.Never}
 	for len(q.flights) < q.slots {
-		l := q.longestWaiting(now)
+		l := q.foremost(now)
 		if l == nil {
 			break
 		}
-		run := q.advance(l, now)
+		run := l.advance(now)
 		q.launch(run.Schedule, run.Round, now)
 		plan.Start = append(plan.Start, run)
 	}
 	for i := range q.lanes {
-		switch l := &q.lanes[i]; {
-		case l.busy: // settling its run leads to the next plan
+		l := &q.lanes[i]
+		switch {
+		case l.busy:
+			continue // settling its run leads to the next plan
 		case l.due > now:
 			plan.Wake = min(plan.Wake, l.due)
-		case now >= l.schedule.Rounds.End():
-			plan.Close = append(plan.Close, q.advance(l, now))
+		case now >= l.End():
+			run := l.advance(now)
+			plan.Close = append(plan.Close, Close{Stop{run, l.Cause()}, l.cursor})
 		default: // it waits for a slot
-			plan.Wake = min(plan.Wake, l.schedule.Rounds.End())
+			plan.Wake = min(plan.Wake, l.End())
+		}
+		if l.unsaved {
+			l.unsaved, plan.Save = false, append(plan.Save, Save{l.ID, l.cursor})
 		}
 	}
 	for i := range q.flights {
@@ -112,9 +104,11 @@ func (q *Queue) Plan(now trigger.Instant) Plan {
 		if f.state == answered {
 			continue
 		}
-		if l := q.lane(f.schedule); l != nil && l.schedule.Cancelled && f.state == executing {
-			f.state = cancelling
-			plan.Cancel = append(plan.Cancel, Run{Schedule: f.schedule, Round: f.round})
+		if l := q.lane(f.schedule); l != nil && f.state == executing {
+			if cause, stops := l.stops(f.round); stops {
+				f.state = cancelling
+				plan.Cancel = append(plan.Cancel, Stop{Run{Schedule: f.schedule, Round: f.round}, cause})
+			}
 		}
 		plan.Overdue = plan.Overdue || f.lease <= now
 		plan.Wake = min(plan.Wake, f.lease)
@@ -122,43 +116,28 @@ func (q *Queue) Plan(now trigger.Instant) Plan {
 	return plan
 }
 
-// longestWaiting breaks ties by schedule id. A lane that runs goes to the back, so none starves.
-func (q *Queue) longestWaiting(now trigger.Instant) (first *lane) {
+// foremost takes live queries first, then the longest waiting, then by schedule id. A lane that
+// runs goes to the back, so none starves.
+func (q *Queue) foremost(now trigger.Instant) (first *lane) {
 	for i := range q.lanes {
 		l := &q.lanes[i]
-		if l.due <= now && !l.busy && (first == nil || l.due < first.due) && now < l.schedule.Rounds.End() {
+		if l.due > now || l.busy || now >= l.End() {
+			continue
+		}
+		if first == nil || l.Live && !first.Live || l.Live == first.Live && l.due < first.due {
 			first = l
 		}
 	}
 	return first
 }
 
-// advance moves a lane that is due past the run that it owes.
-func (q *Queue) advance(l *lane, now trigger.Instant) Run {
-	run, _ := l.schedule.Owed(l.cursor, q.enrolled, now)
-	if l.cameDue >= run.Round {
-		run.Due = l.cameDue
-	}
-	l.cursor.Round = run.Round
-	l.due = l.schedule.firstDue(l.cursor)
-	return run
-}
-
 func (q *Queue) launch(schedule ids.Schedule, round, now trigger.Instant) {
 	lease := now.Add(leaseMargin)
 	if l := q.lane(schedule); l != nil {
 		l.busy = true
-		lease = lease.Add(l.schedule.Timeout)
+		lease = lease.Add(l.Timeout)
 	}
 	q.flights = append(q.flights, flight{schedule: schedule, round: round, lease: lease})
-}
-
-func (q *Queue) lane(id ids.Schedule) *lane {
-	i, found := slices.BinarySearchFunc(q.lanes, id, func(l lane, id ids.Schedule) int { return cmp.Compare(l.schedule.ID, id) })
-	if !found {
-		return nil
-	}
-	return &q.lanes[i]
 }
 
 // Heard reports whether the run is in flight and unanswered. If so it renews every lease, since
@@ -184,6 +163,7 @@ func (q *Queue) Answer(schedule ids.Schedule) (Cursor, bool) {
 		}
 	}
 	if l := q.lane(schedule); l != nil {
+		l.unsaved = false
 		return l.cursor, true
 	}
 	return Cursor{}, false
@@ -205,4 +185,15 @@ func (q *Queue) Unanswered() (schedules []ids.Schedule) {
 		}
 	}
 	return schedules
+}
+
+// Flights gives the round of each run that holds a slot.
+func (q *Queue) Flights() iter.Seq2[ids.Schedule, trigger.Instant] {
+	return func(yield func(ids.Schedule, trigger.Instant) bool) {
+		for _, f := range q.flights {
+			if !yield(f.schedule, f.round) {
+				return
+			}
+		}
+	}
 }

@@ -27,50 +27,40 @@ type Holding struct {
 
 // Return is all that is known of a node when it connects.
 type Return struct {
-	Enrolled trigger.Instant
 	Slots    int
 	Cursors  map[ids.Schedule]Cursor
 	Holdings map[ids.Schedule]Holding
 	Absence  Absence
 }
 
-// Resume derives the queue of a node that has just connected, from the schedules sorted by id.
+// Resume derives the queue of a node that has just connected, from its duties sorted by id.
 // restored are the cursors that the store had lost and the node's holdings brought back.
-func Resume(schedules []*Schedule, r *Return, now trigger.Instant) (q *Queue, restored map[ids.Schedule]Cursor) {
-	q = &Queue{enrolled: r.Enrolled, slots: r.Slots}
-	q.SetSchedules(schedules)
-	restored = map[ids.Schedule]Cursor{}
+func Resume(duties []Duty, r *Return, now trigger.Instant) (q *Queue, restored map[ids.Schedule]Cursor) {
+	q, restored = &Queue{slots: r.Slots}, map[ids.Schedule]Cursor{}
 	present := r.Absence.Left
-	for i := range q.lanes {
-		l := &q.lanes[i]
-		id := l.schedule.ID
-		if stored, ok := r.Cursors[id]; ok {
-			l.cursor = stored
+	for _, d := range duties {
+		cursor, stored := r.Cursors[d.ID]
+		holding, holds := r.Holdings[d.ID]
+		if !stored && !holds && d.vacant() {
+			continue
 		}
-		holding, holds := r.Holdings[id]
-		if holds && holding.Proven && holding.Run.Round > l.cursor.Round {
-			// What the run counts as missed tells how far the node had come before it.
-			rounds := l.schedule.Rounds
-			settled := Cursor{rounds.Nth(rounds.Count(holding.Run.Round)-holding.Run.Missed) - 1, holding.Run.Phase}
-			if holding.State == Acknowledged {
-				settled.Round = holding.Run.Round
-			}
-			if rounds.Count(settled.Round) > rounds.Count(l.cursor.Round) {
-				restored[id] = settled
-			}
-			if l.cursor = (Cursor{max(l.cursor.Round, settled.Round), settled.Phase}); holding.State == Held {
-				l.cursor.Round = holding.Run.Round
+		if !stored {
+			cursor = NoCursor()
+		}
+		l := lane{Duty: d, cameDue: trigger.None}
+		if l.place(cursor); holds && holding.Proven && holding.Run.Round > l.cursor.Round {
+			if settled, lost := l.restore(holding); lost {
+				restored[d.ID] = settled
 			}
 		}
 		// A run that was handed out and never arrived shows that the link was dead by then.
-		if arrived := holds && holding.State != Acknowledged; !arrived && slices.Contains(r.Absence.Unanswered, id) {
-			present = min(present, max(l.schedule.firstDue(l.cursor)-1, r.Absence.Left.Add(-DeadLink)))
+		if arrived := holds && holding.State != Acknowledged; !arrived && slices.Contains(r.Absence.Unanswered, d.ID) {
+			present = min(present, max(l.due-1, r.Absence.Left.Add(-DeadLink)))
 		}
+		q.lanes = append(q.lanes, l)
 	}
 	for i := range q.lanes {
-		l := &q.lanes[i]
-		q.catchUp(l, &r.Absence, present, now)
-		l.due = l.schedule.firstDue(l.cursor)
+		q.lanes[i].catchUp(&r.Absence, present, now)
 	}
 	for id, holding := range r.Holdings {
 		if holding.State == Held {
@@ -80,19 +70,46 @@ func Resume(schedules []*Schedule, r *Return, now trigger.Instant) (q *Queue, re
 	return q, restored
 }
 
-// catchUp applies `shift`: after its own absence the node runs now, and keeps that offset.
-func (q *Queue) catchUp(l *lane, absence *Absence, present, now trigger.Instant) {
-	s := l.schedule
-	owed, ok := s.Owed(l.cursor, q.enrolled, now)
-	if !ok || !s.Rounds.Repeats() || now >= s.Rounds.End() {
+// restore moves the cursor up to a holding that is ahead of it. settled is the part of that which
+// has outcomes, and lost is set if the store did not know of them.
+func (l *lane) restore(holding Holding) (settled Cursor, lost bool) {
+	run := holding.Run
+	settled = Cursor{Round: run.Round, Phase: run.Phase, Out: l.cursor.Out}
+	if holding.State != Acknowledged {
+		// What the run counts as missed tells how far the node had come before it.
+		settled.Round = max(l.cursor.Round, l.Rounds.Back(run.Round, run.Missed)-1)
+	}
+	lost = l.Rounds.Between(l.cursor.Round, settled.Round) > 0
+	l.place(Cursor{Round: run.Round, Phase: run.Phase, Out: l.cursor.Out})
+	if holding.State == Interrupted {
+		l.cursor.Round = settled.Round
+		l.arm()
+	}
+	return settled, lost
+}
+
+// catchUp applies the schedule's rule to the run that came due while the node was away.
+func (l *lane) catchUp(absence *Absence, present, now trigger.Instant) {
+	if l.due > now || now >= l.End() {
 		return
 	}
-	// A round from before the node was targeted is its first run, which sets no offset.
-	due := owed.Round.Add(owed.Phase)
-	if due < s.targeted(q.enrolled) || !absence.own(due, present, now) {
-		return
+	owed, _ := l.Owed(l.cursor, now)
+	own := absence.own(owed.Due, present, now)
+	switch l.CatchUp {
+	case Skip:
+		// A restart of the server does not cost a run, but a long outage must not make it late.
+		if own || owed.Due > present && now.Sub(owed.Due) > Grace {
+			l.cursor.Skipped, l.unsaved = owed.Round, true
+		}
+	case Shift:
+		// A node's first run, a requested one or one of an earlier trigger sets no offset.
+		usual := owed.Due == owed.Round.Add(l.offset(l.cursor)) && l.Rounds.RegularLatest(owed.Round) == owed.Round
+		if own && usual && owed.Round >= l.Retimed {
+			l.cursor.Phase = (now.Sub(owed.Round) - l.Splay) % l.Interval
+			current, _ := l.Owed(l.cursor, now)
+			l.cameDue = max(owed.Due, current.Round.Add(l.Splay))
+		}
+	case Keep:
 	}
-	current, _ := s.Rounds.Latest(now)
-	l.cursor.Phase = now.Sub(current)
-	l.cameDue = max(due, current)
+	l.arm()
 }

@@ -15,12 +15,22 @@ func at(hour, minute int) trigger.Instant {
 	return trigger.At(time.Date(2027, 3, 1, hour, minute, 0, 0, time.UTC))
 }
 
-func every(id ids.Schedule, interval time.Duration, start trigger.Instant, duration time.Duration) *Schedule {
+func duty(id ids.Schedule, rule trigger.Rule, start, end trigger.Instant) *Duty {
+	return &Duty{
+		Schedule: &Schedule{ID: id, Timeout: time.Hour, CatchUp: Keep},
+		Rounds:   trigger.NewRounds([]trigger.Span{{Rule: rule, From: start, Until: trigger.Never}}, nil, 0, end),
+		Entered:  start, Until: trigger.Never,
+	}
+}
+
+func every(id ids.Schedule, interval time.Duration, start trigger.Instant, duration time.Duration) *Duty {
 	end := trigger.Never
 	if duration != 0 {
 		end = start.Add(duration)
 	}
-	return &Schedule{ID: id, Rounds: trigger.Every(interval, start, end), Created: start, Timeout: time.Hour}
+	d := duty(id, trigger.Every(interval, start), start, end)
+	d.CatchUp, d.Interval = Shift, interval
+	return d
 }
 
 // handed is a run with the time at which the node got it.
@@ -31,7 +41,7 @@ type handed struct {
 
 // node plays a node, its session and the store in simulated time.
 type node struct {
-	schedules []*Schedule
+	schedules []*Duty
 	enrolled  trigger.Instant
 	slots     int
 	takes     time.Duration
@@ -43,12 +53,13 @@ type node struct {
 	running  []handed
 	absence  Absence
 
-	runs   []handed // in the order in which they were handed out
-	closed []Run
+	runs      []handed // in the order in which they were handed out
+	closed    []Run
+	cancelled []Stop
 }
 
 // newNode connects at the time of its enrolment, to a server that has long been up.
-func newNode(enrolled trigger.Instant, schedules ...*Schedule) *node {
+func newNode(enrolled trigger.Instant, schedules ...*Duty) *node {
 	n := &node{
 		schedules: schedules, enrolled: enrolled, slots: 4, takes: time.Second, now: enrolled,
 		stored: map[ids.Schedule]Cursor{}, holdings: map[ids.Schedule]Holding{},
@@ -59,11 +70,28 @@ func newNode(enrolled trigger.Instant, schedules ...*Schedule) *node {
 	return n
 }
 
+func (n *node) own(d *Duty) Duty {
+	own := *d
+	own.Entered = max(d.Entered, n.enrolled)
+	own.Since = max(d.Since, own.Entered)
+	return own
+}
+
+// change edits a schedule, or the node's place in its target, while the node is connected.
+func (n *node) change(d *Duty, edit func()) {
+	terms := *d.Schedule
+	d.Schedule = &terms
+	edit()
+	n.queue.Set(n.own(d), n.now)
+}
+
 func (n *node) connect() {
+	var duties []Duty
+	for _, d := range n.schedules {
+		duties = append(duties, n.own(d))
+	}
 	var restored map[ids.Schedule]Cursor
-	n.queue, restored = Resume(n.schedules, &Return{
-		Enrolled: n.enrolled, Slots: n.slots, Cursors: maps.Clone(n.stored), Holdings: n.holdings, Absence: n.absence,
-	}, n.now)
+	n.queue, restored = Resume(duties, &Return{Slots: n.slots, Cursors: maps.Clone(n.stored), Holdings: n.holdings, Absence: n.absence}, n.now)
 	maps.Copy(n.stored, restored)
 }
 
@@ -77,9 +105,13 @@ func (n *node) stay(end trigger.Instant) {
 			n.running, n.runs = append(n.running, h), append(n.runs, h)
 			n.holdings[run.Schedule] = Holding{Run: run, State: Held, Proven: true}
 		}
-		for _, run := range plan.Close {
-			n.closed, n.stored[run.Schedule] = append(n.closed, run), Cursor{run.Round, run.Phase}
+		for _, closed := range plan.Close {
+			n.closed, n.stored[closed.Schedule] = append(n.closed, closed.Run), closed.Cursor
 		}
+		for _, save := range plan.Save {
+			n.stored[save.Schedule] = save.Cursor
+		}
+		n.cancelled = append(n.cancelled, plan.Cancel...)
 		n.now = min(end, plan.Wake)
 		for _, h := range n.running {
 			n.now = min(n.now, h.until)
@@ -122,12 +154,13 @@ func (n *node) outage(up trigger.Instant, delay time.Duration) {
 }
 
 // sweep closes what the node owes, as the sweep does for one that is offline at the end.
-func (n *node) sweep(s *Schedule) (Run, bool) {
-	cursor, ok := n.stored[s.ID]
+func (n *node) sweep(d *Duty) (Run, bool) {
+	cursor, ok := n.stored[d.ID]
 	if !ok {
-		cursor = s.Origin(n.enrolled)
+		cursor = NoCursor()
 	}
-	return s.Owed(cursor, n.enrolled, s.Rounds.End())
+	own := n.own(d)
+	return own.Owed(own.Place(cursor), own.End())
 }
 
 func (n *node) times() (times []trigger.Instant) {

@@ -22,6 +22,7 @@ import (
 	"github.com/muster/muster/internal/identity"
 	"github.com/muster/muster/internal/ids"
 	"github.com/muster/muster/internal/labels"
+	"github.com/muster/muster/services/queue/internal/roster"
 )
 
 const (
@@ -65,13 +66,16 @@ func (d *Desk) enrol(ctx context.Context, req *agentv1.EnrolRequest) (*agentv1.E
 		if err := d.Tokens.use(ctx, req.GetSecret(), terms, id); err != nil {
 			return nil, err
 		}
-		if node, err = d.Fleet.Ensure(ctx, id.String(), record(id, digest, req, terms.GetLabels())); err != nil {
+		if node, err = d.Fleet.Ensure(ctx, id.String(), record(id, digest, req, terms.GetLabels(), roster.PlaceOf(ctx, req.GetWhereabouts()))); err != nil {
 			return nil, err
 		}
 		d.Log.InfoContext(ctx, "node enrolled", "node", node.GetName(), "node_id", id)
 	}
 	if !bytes.Equal(node.GetKeyDigest(), digest) {
 		return nil, apierr.New(codes.AlreadyExists, "NODE_ID_TAKEN", "another node has this key's id: enrol with a new key")
+	}
+	if fleet.Retired(node) {
+		return nil, roster.RetiredError()
 	}
 	certificate, err := d.Authority.Issue(request.PublicKey, identity.Client(id.String(), "", time.Now().Add(certificateLife)))
 	if err != nil {
@@ -101,7 +105,7 @@ func printable(text string, maxBytes int) bool {
 	return len(text) <= maxBytes && !strings.ContainsFunc(text, func(r rune) bool { return !unicode.IsPrint(r) })
 }
 
-func record(id ids.Node, digest []byte, req *agentv1.EnrolRequest, granted map[string]string) *nodev1.Node {
+func record(id ids.Node, digest []byte, req *agentv1.EnrolRequest, granted map[string]string, place roster.Place) *nodev1.Node {
 	node := &nodev1.Node{
 		Id:        id.String(),
 		Name:      req.GetName(),
@@ -109,6 +113,8 @@ func record(id ids.Node, digest []byte, req *agentv1.EnrolRequest, granted map[s
 		Os:        req.GetOs(),
 		EnrolTime: timestamppb.New(time.Now().Truncate(time.Millisecond)),
 		KeyDigest: digest,
+		Zone:      place.Zone,
+		Addresses: place.Addresses,
 	}
 	maps.Copy(node.Labels, req.GetLabels())
 	maps.Copy(node.Labels, granted)

@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/nats-io/nats.go"
 	"go.opentelemetry.io/otel/metric"
 	"google.golang.org/grpc/codes"
 
@@ -22,6 +23,7 @@ import (
 	"github.com/muster/muster/services/queue/internal/agenda"
 	"github.com/muster/muster/services/queue/internal/commit"
 	"github.com/muster/muster/services/queue/internal/presence"
+	"github.com/muster/muster/services/queue/internal/roster"
 	"github.com/muster/muster/services/queue/internal/store"
 	"github.com/muster/muster/services/queue/internal/ticket"
 )
@@ -31,6 +33,7 @@ const handover = 2 * time.Second
 
 // Config is what sessions work with.
 type Config struct {
+	NATS      *nats.Conn
 	Fleet     *fleet.Fleet
 	Agenda    *agenda.Keeper
 	Store     store.Store
@@ -74,6 +77,19 @@ func (h *Hub) Run(ctx context.Context, serve func() error) error {
 	defer cancel()
 	h.stopped = ctx
 	h.dispatched.Add(ctx, 0) // so that the series exists
+	asked, err := h.NATS.Subscribe(flightsSubject(h.Replica.ID), h.tellFlights)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = asked.Unsubscribe() }() // it fails only if the connection is closed
+	if err := h.Fleet.Observe(func(_ string, _, record *nodev1.Node) error {
+		if s := h.find(fleet.ID(record)); s != nil {
+			s.relabel(record)
+		}
+		return nil
+	}); err != nil {
+		return err
+	}
 	h.workers.Go(func() { h.claims.Run(ctx, func(claims []*claim) { h.claimAll(ctx, claims) }) })
 	h.workers.Go(func() {
 		for ctx.Err() == nil {
@@ -98,6 +114,12 @@ func (h *Hub) Count() int {
 // Reclaim makes every node connect again, and so restore what the store has lost.
 func (h *Hub) Reclaim() {
 	h.each(func(s *session) { s.end(errFenced(), byServer) })
+}
+
+func (h *Hub) find(node ids.Node) *session {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return h.sessions[node]
 }
 
 func (h *Hub) each(do func(*session)) {
@@ -128,6 +150,7 @@ func (h *Hub) Connect(stream agentv1.AgentService_ConnectServer) error {
 		return errDraining()
 	}
 	defer h.leave(s)
+	s.relabel(h.Fleet.Cached(node.GetId())) // it may have changed before the hub had the session
 	if err := s.open(ctx, first.GetHello()); err != nil {
 		return apierr.Translate(err)
 	}
@@ -154,6 +177,9 @@ func (h *Hub) authenticate(ctx context.Context) (*nodev1.Node, error) {
 		return nil, apierr.New(codes.Unauthenticated, "UNKNOWN_NODE",
 			"the server has no record of this node: enrol it again with an empty data folder")
 	}
+	if fleet.Retired(node) {
+		return nil, roster.RetiredError()
+	}
 	return node, nil
 }
 
@@ -165,8 +191,8 @@ func (h *Hub) enter(ctx context.Context, s *session) bool {
 		h.mu.Unlock()
 		return false
 	}
-	older := h.sessions[s.node.ID]
-	h.sessions[s.node.ID] = s
+	older := h.sessions[s.id]
+	h.sessions[s.id] = s
 	h.mu.Unlock()
 	if older == nil {
 		return true
@@ -183,12 +209,12 @@ func (h *Hub) enter(ctx context.Context, s *session) bool {
 func (h *Hub) leave(s *session) {
 	// At shutdown this saves nothing, and the replica's lease speaks for all its sessions.
 	if err := s.release(h.stopped); err != nil && h.stopped.Err() == nil {
-		h.Log.Warn("cannot record the end of a session", "node", s.node.Name, "error", err)
+		h.Log.Warn("cannot record the end of a session", "node", s.name, "error", err)
 	}
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if h.sessions[s.node.ID] == s {
-		delete(h.sessions, s.node.ID)
+	if h.sessions[s.id] == s {
+		delete(h.sessions, s.id)
 	}
 	close(s.left)
 }

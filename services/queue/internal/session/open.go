@@ -13,6 +13,7 @@ import (
 	"github.com/muster/muster/services/queue/internal/agenda"
 	"github.com/muster/muster/services/queue/internal/dispatch"
 	"github.com/muster/muster/services/queue/internal/presence"
+	"github.com/muster/muster/services/queue/internal/roster"
 	"github.com/muster/muster/services/queue/internal/state"
 	"github.com/muster/muster/services/queue/internal/store"
 )
@@ -76,7 +77,7 @@ func (s *session) claim(ctx context.Context, record *queuev1.Session) (state.Nod
 	if err != nil {
 		return state.Node{}, nil, err
 	}
-	c := &claim{Claim: store.Claim{Node: s.node.ID, Fence: s.fence, Session: value}, done: make(chan struct{})}
+	c := &claim{Claim: store.Claim{Node: s.id, Fence: s.fence, Session: value}, done: make(chan struct{})}
 	if err := s.hub.claims.Add(ctx, c, 1); err != nil {
 		return state.Node{}, nil, err
 	}
@@ -88,7 +89,7 @@ func (s *session) claim(ctx context.Context, record *queuev1.Session) (state.Nod
 	if c.err != nil {
 		return state.Node{}, nil, c.err
 	}
-	s.record = record
+	s.claimed = record
 	before, err := state.Decode(c.before)
 	return before, c.survey, err
 }
@@ -102,7 +103,6 @@ func (s *session) open(ctx context.Context, hello *agentv1.Hello) error {
 		return err
 	}
 	known := &dispatch.Return{
-		Enrolled: s.enrolled,
 		Slots:    int(hello.GetSlots()),
 		Cursors:  before.Cursors,
 		Holdings: s.holdings(hello),
@@ -112,37 +112,69 @@ func (s *session) open(ctx context.Context, hello *agentv1.Hello) error {
 	if err != nil {
 		return err
 	}
-	queue, restored := dispatch.Resume(current.Open, known, trigger.At(time.Now()))
-
-	var writes []store.Write
-	for id, cursor := range restored {
-		write, err := s.cursorWrite(id, cursor)
+	// The queue is derived for where the node was, and then follows it as it does any change.
+	if place := roster.PlaceOf(ctx, hello.GetWhereabouts()); !place.Is(s.facts.Record) {
+		moved, err := roster.Change(ctx, s.hub.Fleet, s.id.String(), place.Move)
 		if err != nil {
 			return err
 		}
-		writes = append(writes, write)
+		s.relabel(moved)
+	}
+	s.mu.Lock()
+	s.agenda, s.facts.Rows = current, before.Rows
+	writes, err := s.resume(hello, known)
+	s.mu.Unlock()
+	if err != nil {
+		return err
+	}
+	return s.hub.Committer.Save(ctx, writes)
+}
+
+// resume returns the writes that restore what the store lost, and drop what is no longer needed.
+func (s *session) resume(hello *agentv1.Hello, known *dispatch.Return) (writes []store.Write, err error) {
+	for _, h := range hello.GetHoldings() {
+		id := ids.Schedule(h.GetRun().GetSchedule())
+		if holding := known.Holdings[id]; holding.Proven && holding.Run.Round > known.Cursors[id].Round {
+			s.noteRows(s.hub.Agenda.Catalog.ByID(id), h.GetReturnedRows(), holding.Run.Due)
+		}
+	}
+	duties := make([]dispatch.Duty, len(s.agenda.Open))
+	for i, item := range s.agenda.Open {
+		duties[i] = item.Duty(s.facts)
+	}
+	var restored map[ids.Schedule]dispatch.Cursor
+	s.queue, restored = dispatch.Resume(duties, known, trigger.At(time.Now()))
+
+	s.outbox.Welcome = &agentv1.Welcome{Address: s.hub.Announce}
+	for id, holding := range known.Holdings {
+		switch _, stored := known.Cursors[id]; {
+		case s.agenda.Item(id) != nil || holding.State == dispatch.Held:
+		case !s.remembers(id):
+			s.outbox.Welcome.Forget = append(s.outbox.Welcome.Forget, uint64(id))
+		case !stored:
+			restored[id] = dispatch.Cursor{Round: holding.Run.Round}
+		}
 	}
 	for id := range known.Cursors {
-		if current.Over(id) {
+		if s.agenda.Item(id) == nil && !s.remembers(id) {
+			delete(s.facts.Rows, id)
 			writes = append(writes, s.write(store.Field(id), nil))
 		}
 	}
-	welcome := &agentv1.Welcome{Address: s.hub.Announce}
-	for id, holding := range known.Holdings {
-		if current.ByID[id] == nil && holding.State != dispatch.Held {
-			welcome.Forget = append(welcome.Forget, uint64(id))
+	for id, cursor := range restored {
+		write, err := s.cursorWrite(id, cursor)
+		if err != nil {
+			return nil, err
 		}
+		writes = append(writes, write)
 	}
-	s.mu.Lock()
-	s.agenda, s.queue, s.outbox.Welcome = current, queue, welcome
-	s.mu.Unlock()
-	return s.hub.Committer.Save(ctx, writes)
+	return writes, nil
 }
 
 func (s *session) holdings(hello *agentv1.Hello) map[ids.Schedule]dispatch.Holding {
 	holdings := make(map[ids.Schedule]dispatch.Holding, len(hello.GetHoldings()))
 	for _, h := range hello.GetHoldings() {
-		t, proven := s.hub.Tickets.Check(s.node.ID, h.GetRun())
+		t, proven := s.hub.Tickets.Check(s.id, h.GetRun())
 		holding := dispatch.Holding{Run: t.Run, Proven: proven, State: dispatch.Interrupted}
 		switch h.GetState() {
 		case agentv1.Holding_STATE_HELD:
@@ -161,7 +193,7 @@ func (s *session) agendaFor(ctx context.Context, known *dispatch.Return) (*agend
 	current := s.hub.Agenda.Current()
 	for _, schedules := range []func(func(ids.Schedule) bool){maps.Keys(known.Cursors), maps.Keys(known.Holdings)} {
 		for id := range schedules {
-			if current.Catalog.ByID[id] == nil {
+			if !s.hub.Agenda.Knows(current, id) {
 				return s.hub.Agenda.Fresh(ctx)
 			}
 		}
@@ -171,20 +203,20 @@ func (s *session) agendaFor(ctx context.Context, known *dispatch.Return) (*agend
 
 // release records the session's end, and whose doing it was.
 func (s *session) release(ctx context.Context) error {
-	if s.record == nil {
+	if s.claimed == nil {
 		return nil
 	}
 	now := trigger.At(time.Now())
-	s.record.EndedMs = int64(now)
+	s.claimed.EndedMs = int64(now)
 	s.mu.Lock()
-	s.record.EndedByServer = s.endedBy != byNode || s.hub.Replica.ToBlame(trigger.Instant(s.record.GetStartedMs()), now)
+	s.claimed.EndedByServer = s.endedBy != byNode || s.hub.Replica.ToBlame(trigger.Instant(s.claimed.GetStartedMs()), now)
 	if s.queue != nil {
 		for _, id := range s.queue.Unanswered() {
-			s.record.Unanswered = append(s.record.Unanswered, uint64(id))
+			s.claimed.Unanswered = append(s.claimed.Unanswered, uint64(id))
 		}
 	}
 	s.mu.Unlock()
-	value, err := state.SessionFormat.Encode(s.record)
+	value, err := state.SessionFormat.Encode(s.claimed)
 	if err != nil {
 		return err
 	}

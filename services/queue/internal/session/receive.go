@@ -8,7 +8,9 @@ import (
 
 	agentv1 "github.com/muster/muster/gen/muster/agent/v1"
 	runv1 "github.com/muster/muster/gen/muster/run/v1"
+	"github.com/muster/muster/internal/catalog"
 	"github.com/muster/muster/internal/ids"
+	"github.com/muster/muster/internal/nodelink"
 	"github.com/muster/muster/internal/trigger"
 	"github.com/muster/muster/services/queue/internal/commit"
 	"github.com/muster/muster/services/queue/internal/store"
@@ -59,14 +61,14 @@ func (s *session) chunk(ctx context.Context, chunk *agentv1.Chunk) error {
 	if err := s.uploads.add(chunk); err != nil {
 		return err
 	}
-	t, proven := s.hub.Tickets.Check(s.node.ID, chunk.GetRun())
+	t, proven := s.hub.Tickets.Check(s.id, chunk.GetRun())
 	if !proven {
 		return nil // its result will be refused
 	}
 	return s.hub.Committer.Chunk(ctx, &runv1.Chunk{
 		Schedule: uint64(t.Schedule),
 		RoundMs:  int64(t.Round),
-		Node:     uint64(s.node.ID),
+		Node:     uint64(s.id),
 		Digest:   chunk.GetDigest(),
 		Index:    chunk.GetIndex(),
 		Data:     chunk.GetData(),
@@ -75,35 +77,49 @@ func (s *session) chunk(ctx context.Context, chunk *agentv1.Chunk) error {
 
 func (s *session) result(ctx context.Context, result *agentv1.Result) error {
 	now := trigger.At(time.Now())
-	t, proven := s.hub.Tickets.Check(s.node.ID, result.GetRun())
+	t, proven := s.hub.Tickets.Check(s.id, result.GetRun())
 
-	s.mu.Lock()
-	if err := s.heard(result.GetRun(), now); err != nil {
-		s.mu.Unlock()
+	schedule, uploaded := s.hub.Agenda.Catalog.ByID(t.Schedule), s.uploads.take(t.Schedule)
+	var answer *runv1.Answer
+	if proven && schedule != nil {
+		answer = vet(schedule.Labels(t.Revision), result.GetAnswer(), uploaded)
+	}
+	node, writes, err := s.answer(result.GetRun(), schedule, answer, now)
+	if err != nil {
 		return err
 	}
-	cursor, open := s.queue.Answer(t.Schedule)
-	schedule := s.agenda.Catalog.ByID[t.Schedule]
-	s.mu.Unlock()
-
-	uploaded := s.uploads.take(t.Schedule)
 	ack := &agentv1.Ack{Run: bareRef(t.Run)}
-	if !proven || schedule == nil {
-		ack.Refusal = "this server did not hand that run to this node"
-		s.hub.Log.Warn("refused a result", "node", s.node.Name, "node_id", s.node.ID, "reason", ack.Refusal)
+	if answer == nil {
+		ack.Refusal = "this server did not hand that run to this node, or has forgotten the query"
+		s.hub.Log.Warn("refused a result", "node", s.name, "node_id", s.id, "reason", ack.Refusal)
 		s.settle(ack, false)
 		return nil
 	}
-	var writes []store.Write
-	if open {
-		write, err := s.cursorWrite(t.Schedule, cursor)
-		if err != nil {
-			return err
-		}
-		writes = []store.Write{write}
-	}
-	record := commit.Answered(schedule, s.node, t, vet(schedule, result.GetAnswer(), uploaded), now)
+	record := commit.Answered(schedule, node, t, answer, now)
 	return s.hub.Committer.Record(ctx, record, writes, func(fenced bool) { s.settle(ack, fenced) })
+}
+
+// answer notes that a run has ended, and returns the cursor to store with its record, if any.
+func (s *session) answer(ref *agentv1.RunRef, schedule *catalog.Schedule, answer *runv1.Answer, now trigger.Instant) (commit.Node, []store.Write, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if err := s.heard(ref, now); err != nil {
+		return s.node, nil, err
+	}
+	id := ids.Schedule(ref.GetSchedule())
+	cursor, open := s.queue.Answer(id)
+	if answer == nil {
+		return s.node, nil, nil
+	}
+	s.noteRows(schedule, nodelink.ReturnedRows(answer, s.facts.Rows[id].Any), now)
+	if !open {
+		if !s.remembers(id) {
+			return s.node, nil, nil
+		}
+		cursor.Round = trigger.Instant(ref.GetRoundMs())
+	}
+	write, err := s.cursorWrite(id, cursor)
+	return s.node, []store.Write{write}, err
 }
 
 // settle acknowledges a run and frees its slot.

@@ -1,6 +1,7 @@
 package session
 
 import (
+	"cmp"
 	"context"
 	"math/rand/v2"
 	"sync"
@@ -11,7 +12,9 @@ import (
 	agentv1 "github.com/muster/muster/gen/muster/agent/v1"
 	nodev1 "github.com/muster/muster/gen/muster/node/v1"
 	queuev1 "github.com/muster/muster/gen/muster/queue/v1"
+	runv1 "github.com/muster/muster/gen/muster/run/v1"
 	"github.com/muster/muster/internal/apierr"
+	"github.com/muster/muster/internal/fleet"
 	"github.com/muster/muster/internal/ids"
 	"github.com/muster/muster/internal/trigger"
 	"github.com/muster/muster/services/queue/internal/agenda"
@@ -45,34 +48,42 @@ func errFenced() error {
 // session is one node's stream. serve is the only sender and receive the only reader, so a node
 // that is slow either way holds up nobody else.
 type session struct {
-	hub      *Hub
-	stream   agentv1.AgentService_ConnectServer
-	node     commit.Node
-	enrolled trigger.Instant
-	fence    store.Fence
-	record   *queuev1.Session // nil until the node is claimed
-	wake     chan struct{}
-	left     chan struct{}
-	uploads  uploads // only receive touches it
+	hub     *Hub
+	stream  agentv1.AgentService_ConnectServer
+	id      ids.Node
+	name    string
+	fence   store.Fence
+	claimed *queuev1.Session // nil until the node is claimed
+	wake    chan struct{}
+	left    chan struct{}
+	uploads uploads // only receive touches it
 
-	mu      sync.Mutex
-	agenda  *agenda.Agenda
-	queue   *dispatch.Queue
-	outbox  *agentv1.ConnectResponse
-	cause   error
-	endedBy party
+	mu sync.Mutex
+	// The queue is derived from agenda and facts, which refresh keeps up with their sources.
+	agenda      *agenda.Agenda
+	facts       agenda.Node
+	node        commit.Node
+	newest      *nodev1.Node
+	rowsChanged bool
+	queue       *dispatch.Queue
+	outbox      *agentv1.ConnectResponse
+	cause       error
+	endedBy     party
 }
 
 func newSession(hub *Hub, node *nodev1.Node, stream agentv1.AgentService_ConnectServer) *session {
 	return &session{
-		hub:      hub,
-		stream:   stream,
-		node:     commit.NodeOf(node),
-		enrolled: trigger.At(node.GetEnrolTime().AsTime()),
-		fence:    store.Fence(rand.Uint64()),
-		wake:     make(chan struct{}, 1),
-		left:     make(chan struct{}),
-		outbox:   new(agentv1.ConnectResponse),
+		hub:    hub,
+		stream: stream,
+		id:     fleet.ID(node),
+		name:   node.GetName(),
+		facts:  agenda.Node{ID: fleet.ID(node), Record: node},
+		node:   commit.NodeOf(node),
+		newest: node,
+		fence:  store.Fence(rand.Uint64()),
+		wake:   make(chan struct{}, 1),
+		left:   make(chan struct{}),
+		outbox: new(agentv1.ConnectResponse),
 	}
 }
 
@@ -96,10 +107,17 @@ func (s *session) end(cause error, by party) {
 
 // step is the work that one look at the session found.
 type step struct {
-	dispatch.Plan
-	agenda  *agenda.Agenda
-	gone    []ids.Schedule
+	wake    trigger.Instant
+	overdue bool
 	message *agentv1.ConnectResponse
+	closed  []closing
+	writes  []store.Write
+}
+
+// closing is the record of an unanswered run, and the cursor that depends on it.
+type closing struct {
+	record *runv1.Record
+	write  store.Write
 }
 
 func (s *session) serve(ctx context.Context) error {
@@ -107,79 +125,91 @@ func (s *session) serve(ctx context.Context) error {
 	defer timer.Stop()
 	for ; ; <-s.wake {
 		now := trigger.At(time.Now())
-		next, ended, cause := s.step(now)
+		next, ended, cause := s.step(ctx, now)
 		if ended {
 			return cause
 		}
-		if next.Overdue {
+		if next.overdue {
 			s.end(apierr.New(codes.Aborted, "OVERDUE", "a run is long past its timeout: connect again"), byServer)
 		}
-		if err := s.send(ctx, &next, now); err != nil {
-			s.end(err, byNode)
-		} else if err := s.tidy(ctx, &next, now); err != nil {
+		if err := s.carryOut(ctx, &next); err != nil {
 			s.end(err, byNode) // the committer keeps trying, so only the stream's end fails this
 		}
-		timer.Reset(min(time.Until(min(next.Wake, now.Add(maxSleep)).Time()), maxSleep))
+		timer.Reset(min(time.Until(min(next.wake, now.Add(maxSleep)).Time()), maxSleep))
 	}
 }
 
-func (s *session) step(now trigger.Instant) (next step, ended bool, cause error) {
+func (s *session) step(ctx context.Context, now trigger.Instant) (next step, ended bool, cause error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.endedBy != nobody {
-		return step{}, true, s.cause
+		return next, true, s.cause
 	}
-	if current := s.hub.Agenda.Current(); current != s.agenda {
-		s.agenda, next.gone = current, s.queue.SetSchedules(current.Open)
+	for _, id := range s.refresh(now) {
+		// The node can learn of this with its next message.
+		next.writes, s.outbox.Forget = append(next.writes, s.write(store.Field(id), nil)), append(s.outbox.Forget, uint64(id))
 	}
-	next.Plan, next.agenda = s.queue.Plan(now), s.agenda
-	if s.outbox.Welcome != nil || len(s.outbox.Acks)+len(next.Cancel)+len(next.Start) > 0 {
+	plan := s.queue.Plan(now)
+	next.wake, next.overdue = plan.Wake, plan.Overdue
+	if err := cmp.Or(s.compose(ctx, &plan, now), s.record(&plan, &next, now)); err != nil {
+		return next, true, err
+	}
+	if s.outbox.Welcome != nil || len(s.outbox.Acks)+len(s.outbox.Cancels)+len(s.outbox.Tasks) > 0 {
 		next.message, s.outbox = s.outbox, new(agentv1.ConnectResponse)
 	}
 	return next, false, nil
 }
 
-func (s *session) send(ctx context.Context, next *step, now trigger.Instant) error {
-	if next.message == nil {
-		return nil
+// compose puts a plan's tasks and cancellations in the outbox.
+func (s *session) compose(ctx context.Context, plan *dispatch.Plan, now trigger.Instant) (err error) {
+	for _, stop := range plan.Cancel {
+		reason := commit.Reason(s.agenda.Item(stop.Schedule).Schedule, s.node, stop.Cause)
+		s.outbox.Cancels = append(s.outbox.Cancels, &agentv1.Cancel{Run: bareRef(stop.Run), Reason: reason})
 	}
-	for _, run := range next.Cancel {
-		next.message.Cancels = append(next.message.Cancels, &agentv1.Cancel{Run: bareRef(run), Reason: commit.DeletedReason})
-	}
-	for _, run := range next.Start {
-		schedule := next.agenda.Catalog.ByID[run.Schedule]
-		ref, err := s.hub.Tickets.Issue(s.node.ID, ticket.Ticket{Run: run, Dispatched: now, Revision: schedule.GetRevision()})
-		if err != nil {
+	for _, run := range plan.Start {
+		task, revision := s.agenda.Item(run.Schedule).Task(s.id)
+		if task.Run, err = s.hub.Tickets.Issue(s.id, ticket.Ticket{Run: run, Dispatched: now, Revision: revision}); err != nil {
 			return err
 		}
-		task := &agentv1.Task{Run: ref, ScheduleName: schedule.GetName(), TimeoutMs: schedule.GetTimeout().AsDuration().Milliseconds()}
-		for _, statement := range schedule.GetStatements() {
-			task.Statements = append(task.Statements, statement.GetSql())
-		}
-		next.message.Tasks = append(next.message.Tasks, task)
+		s.outbox.Tasks = append(s.outbox.Tasks, task)
 		s.hub.dispatched.Add(ctx, 1)
-		s.hub.lateness.Record(ctx, max(0, now.Sub(max(run.Due, trigger.Instant(s.record.GetStartedMs())))).Seconds())
+		s.hub.lateness.Record(ctx, max(0, now.Sub(max(run.Due, trigger.Instant(s.claimed.GetStartedMs())))).Seconds())
 	}
-	return s.stream.Send(next.message)
+	return nil
 }
 
-// tidy records the runs that a schedule's end has closed, and drops the cursors of swept ones.
-func (s *session) tidy(ctx context.Context, next *step, now trigger.Instant) error {
-	for _, run := range next.Close {
-		write, err := s.cursorWrite(run.Schedule, dispatch.Cursor{Round: run.Round, Phase: run.Phase})
+// record gives next what a plan has to store.
+func (s *session) record(plan *dispatch.Plan, next *step, now trigger.Instant) error {
+	for _, closed := range plan.Close {
+		write, err := s.cursorWrite(closed.Schedule, closed.Cursor)
 		if err != nil {
 			return err
 		}
-		record := commit.Unanswered(next.agenda.Catalog.ByID[run.Schedule], s.node, run, now)
-		if err := s.hub.Committer.Record(ctx, record, []store.Write{write}, nil); err != nil {
+		record := commit.Unanswered(s.agenda.Item(closed.Schedule).Schedule, s.node, closed.Stop, now)
+		next.closed = append(next.closed, closing{record, write})
+	}
+	for _, save := range plan.Save {
+		write, err := s.cursorWrite(save.Schedule, save.Cursor)
+		if err != nil {
+			return err
+		}
+		next.writes = append(next.writes, write)
+	}
+	return nil
+}
+
+func (s *session) carryOut(ctx context.Context, next *step) error {
+	if next.message != nil {
+		if err := s.stream.Send(next.message); err != nil {
 			return err
 		}
 	}
-	var drops []store.Write
-	for _, id := range next.gone {
-		drops = append(drops, s.write(store.Field(id), nil))
+	for _, closed := range next.closed {
+		if err := s.hub.Committer.Record(ctx, closed.record, []store.Write{closed.write}, nil); err != nil {
+			return err
+		}
 	}
-	return s.hub.Committer.Save(ctx, drops)
+	return s.hub.Committer.Save(ctx, next.writes)
 }
 
 func bareRef(run dispatch.Run) *agentv1.RunRef {
@@ -187,10 +217,11 @@ func bareRef(run dispatch.Run) *agentv1.RunRef {
 }
 
 func (s *session) write(field store.Field, value []byte) store.Write {
-	return store.Write{Node: s.node.ID, Fence: s.fence, Field: field, Value: value}
+	return store.Write{Node: s.id, Fence: s.fence, Field: field, Value: value}
 }
 
+// cursorWrite needs s.mu.
 func (s *session) cursorWrite(schedule ids.Schedule, cursor dispatch.Cursor) (store.Write, error) {
-	value, err := state.EncodeCursor(cursor)
+	value, err := state.EncodeCursor(cursor, s.facts.Rows[schedule])
 	return s.write(store.Field(schedule), value), err
 }

@@ -7,7 +7,6 @@ import (
 
 	agentv1 "github.com/muster/muster/gen/muster/agent/v1"
 	runv1 "github.com/muster/muster/gen/muster/run/v1"
-	"github.com/muster/muster/internal/catalog"
 	"github.com/muster/muster/internal/ids"
 	"github.com/muster/muster/internal/nodelink"
 	"github.com/muster/muster/internal/rowblock"
@@ -57,18 +56,18 @@ func (u uploads) take(id ids.Schedule) map[string]uint32 {
 
 // vet returns the answer if it has the right shape, and otherwise an error outcome that says why
 // not. Refusing it instead would make the node send it for ever. History checks the blocks.
-func vet(schedule *catalog.Schedule, answer *runv1.Answer, uploaded map[string]uint32) *runv1.Answer {
-	statements, outputs := schedule.GetStatements(), answer.GetOutputs()
+func vet(labels []string, answer *runv1.Answer, uploaded map[string]uint32) *runv1.Answer {
+	outputs := answer.GetOutputs()
 	var err error
-	if len(outputs) != len(statements) {
-		err = fmt.Errorf("it has %d outputs for %d statements", len(outputs), len(statements))
+	if len(outputs) != len(labels) {
+		err = fmt.Errorf("it has %d outputs for %d statements", len(outputs), len(labels))
 	}
 	for i := 0; err == nil && i < len(outputs); i++ {
-		outputs[i].Label = statements[i].GetLabel()
+		outputs[i].Label = labels[i]
 		err = vetOutput(outputs[i], uploaded)
 	}
 	if err != nil {
-		return commit.Failure(schedule, runv1.Outcome_OUTCOME_ERROR, "the node's answer is malformed: "+err.Error())
+		return commit.Failure(labels, runv1.Outcome_OUTCOME_ERROR, "the node's answer is malformed: "+err.Error())
 	}
 	return answer
 }

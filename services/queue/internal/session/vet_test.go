@@ -6,13 +6,10 @@ import (
 
 	agentv1 "github.com/muster/muster/gen/muster/agent/v1"
 	runv1 "github.com/muster/muster/gen/muster/run/v1"
-	schedulev1 "github.com/muster/muster/gen/muster/schedule/v1"
-	"github.com/muster/muster/internal/catalog"
 	"github.com/muster/muster/internal/nodelink"
 )
 
 func TestAMalformedAnswerEndsAsAnError(t *testing.T) {
-	schedule := &catalog.Schedule{Schedule: &schedulev1.Schedule{Statements: []*schedulev1.Statement{{Label: "q"}}}}
 	ok, timeout := runv1.Outcome_OUTCOME_OK, runv1.Outcome_OUTCOME_TIMEOUT
 	for name, c := range map[string]struct {
 		outputs []*runv1.Output
@@ -29,7 +26,7 @@ func TestAMalformedAnswerEndsAsAnError(t *testing.T) {
 		"expired":          {outputs: []*runv1.Output{{Outcome: runv1.Outcome_OUTCOME_EXPIRED}}},
 		"a long error":     {outputs: []*runv1.Output{{Outcome: timeout, Error: strings.Repeat("x", nodelink.MaxError+1)}}},
 	} {
-		got := vet(schedule, &runv1.Answer{Outputs: c.outputs}, map[string]uint32{"d": 2}).GetOutputs()
+		got := vet([]string{"q"}, &runv1.Answer{Outputs: c.outputs}, map[string]uint32{"d": 2}).GetOutputs()
 		if c.want == 0 {
 			c.want = runv1.Outcome_OUTCOME_ERROR
 		}

@@ -7,6 +7,7 @@ import (
 	queuev1 "github.com/muster/muster/gen/muster/queue/v1"
 	"github.com/muster/muster/internal/ids"
 	"github.com/muster/muster/internal/stored"
+	"github.com/muster/muster/internal/target"
 	"github.com/muster/muster/internal/trigger"
 	"github.com/muster/muster/services/queue/internal/dispatch"
 	"github.com/muster/muster/services/queue/internal/store"
@@ -24,11 +25,21 @@ type Node struct {
 	// Session is nil if the node has never connected, or the store has lost its data since.
 	Session *queuev1.Session
 	Cursors map[ids.Schedule]dispatch.Cursor
+	// Rows has the schedules that have ever returned any.
+	Rows map[ids.Schedule]target.Rows
+}
+
+// Cursor is the node's cursor in a duty.
+func (n Node) Cursor(d *dispatch.Duty) dispatch.Cursor {
+	if stored, ok := n.Cursors[d.ID]; ok {
+		return d.Place(stored)
+	}
+	return d.Place(dispatch.NoCursor())
 }
 
 // Decode reads a node's fields.
 func Decode(fields store.Fields) (node Node, err error) {
-	node.Cursors = make(map[ids.Schedule]dispatch.Cursor, len(fields))
+	node.Cursors, node.Rows = make(map[ids.Schedule]dispatch.Cursor, len(fields)), map[ids.Schedule]target.Rows{}
 	for field, value := range fields {
 		if field == store.SessionField {
 			if node.Session, err = SessionFormat.Decode(value); err != nil {
@@ -41,14 +52,22 @@ func Decode(fields store.Fields) (node Node, err error) {
 			return Node{}, err
 		}
 		node.Cursors[ids.Schedule(field)] = dispatch.Cursor{
-			Round: trigger.Instant(cursor.GetRoundMs()),
-			Phase: time.Duration(cursor.GetPhaseMs()) * time.Millisecond,
+			Round:   trigger.Instant(cursor.GetRoundMs()),
+			Phase:   time.Duration(cursor.GetPhaseMs()) * time.Millisecond,
+			Skipped: trigger.Instant(cursor.GetSkippedMs()),
+			Out:     cursor.GetOut(),
+		}
+		if since := trigger.Instant(cursor.GetRowsSinceMs()); since != 0 {
+			node.Rows[ids.Schedule(field)] = target.Rows{Any: cursor.GetRows(), Since: since}
 		}
 	}
 	return node, nil
 }
 
 // EncodeCursor writes a cursor.
-func EncodeCursor(c dispatch.Cursor) ([]byte, error) {
-	return cursorFormat.Encode(&queuev1.Cursor{RoundMs: int64(c.Round), PhaseMs: c.Phase.Milliseconds()})
+func EncodeCursor(c dispatch.Cursor, rows target.Rows) ([]byte, error) {
+	return cursorFormat.Encode(&queuev1.Cursor{
+		RoundMs: int64(c.Round), PhaseMs: c.Phase.Milliseconds(), SkippedMs: int64(c.Skipped), Out: c.Out,
+		Rows: rows.Any, RowsSinceMs: int64(rows.Since),
+	})
 }

@@ -18,6 +18,7 @@ import (
 	"github.com/muster/muster/internal/catalog"
 	"github.com/muster/muster/internal/fleet"
 	"github.com/muster/muster/internal/ids"
+	"github.com/muster/muster/internal/target"
 	"github.com/muster/muster/internal/testserver"
 	"github.com/muster/muster/internal/trigger"
 	"github.com/muster/muster/services/queue/internal/agenda"
@@ -58,7 +59,7 @@ func (s *stream) Append(ctx context.Context, batch *runv1.Batch) error {
 }
 
 func TestASweepResumesAndClosesWhatEachNodeOwes(t *testing.T) {
-	const nodes, answered, connected, enrolledLate = pageSize + 200, 1, 2, 3
+	const nodes, answered, connected, enrolledLate = waiting.PageSize + 200, 1, 2, 3
 	ctx, b, log := t.Context(), testserver.Bus(t), testserver.Log(t)
 	start := time.Now().Add(-20 * time.Hour).Truncate(time.Second)
 	end, lastRound := start.Add(10*time.Hour), trigger.At(start.Add(9*time.Hour))
@@ -78,11 +79,11 @@ func TestASweepResumesAndClosesWhatEachNodeOwes(t *testing.T) {
 	session := must(state.SessionFormat.Encode(&queuev1.Session{Replica: uint64(replica.ID)}))
 	must(cursors.Claim(ctx, []store.Claim{{Node: answered, Session: session}, {Node: connected, Session: session}}))
 	must(cursors.Save(ctx, []store.Write{
-		{Node: answered, Field: 1, Value: must(state.EncodeCursor(dispatch.Cursor{Round: lastRound}))},
-		{Node: connected, Field: 1, Value: must(state.EncodeCursor(dispatch.Cursor{Round: lastRound.Add(-time.Hour)}))},
+		{Node: answered, Field: 1, Value: must(state.EncodeCursor(dispatch.Cursor{Round: lastRound}, target.Rows{}))},
+		{Node: connected, Field: 1, Value: must(state.EncodeCursor(dispatch.Cursor{Round: lastRound.Add(-time.Hour)}, target.Rows{}))},
 	}))
 
-	out := &stream{dieAt: pageSize + 100, records: map[uint64][]*runv1.Record{}}
+	out := &stream{dieAt: waiting.PageSize + 100, records: map[uint64][]*runv1.Record{}}
 	// live runs one life of a replica until the sweep has done one stage, or the replica dies.
 	live := func() *queuev1.Sweep {
 		ctx, die := context.WithCancel(ctx)
@@ -97,13 +98,13 @@ func TestASweepResumesAndClosesWhatEachNodeOwes(t *testing.T) {
 		defer die()
 		committing.Go(func() { s.Committer.Run(ctx) })
 		current := s.Agenda.Current()
-		if _, err := s.advance(ctx, current.Catalog.ByID[1], current.Open[0]); err != nil && ctx.Err() == nil {
+		if _, err := s.advance(ctx, jobsOf(current.Open[0])[0]); err != nil && ctx.Err() == nil {
 			t.Fatal(err)
 		}
 		return must(sweeps.Get(t.Context(), uid))
 	}
 
-	if got := live(); got.GetAfterNode() != ids.Node(pageSize).String() {
+	if got := live(); got.GetAfterNode() != ids.Node(waiting.PageSize).String() {
 		t.Fatalf("after the death the sweep stands at %v, want the end of the first page", got)
 	}
 	if got := live(); got.GetStage() != queuev1.Sweep_STAGE_STRAGGLERS || len(out.records[4]) != 1 || len(out.records[connected]) != 0 {

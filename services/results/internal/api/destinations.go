@@ -7,7 +7,6 @@ import (
 	"log/slog"
 	"slices"
 	"strings"
-	"time"
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/protobuf/types/known/timestamppb"
@@ -17,7 +16,6 @@ import (
 	"github.com/muster/muster/internal/apierr"
 	"github.com/muster/muster/internal/catalog"
 	"github.com/muster/muster/internal/paging"
-	"github.com/muster/muster/internal/trigger"
 	"github.com/muster/muster/services/results/internal/history"
 	"github.com/muster/muster/services/results/internal/router"
 )
@@ -35,6 +33,7 @@ type Destinations struct {
 func (d *Destinations) CreateDestination(ctx context.Context, req *resultsv1.CreateDestinationRequest) (*resultsv1.CreateDestinationResponse, error) {
 	added, err := d.Router.Add(ctx, history.Destination{
 		Name: req.GetDestination().GetName(), URL: req.GetDestination().GetUrl(), RequestID: req.GetRequestId(),
+		ManagedBy: req.GetDestination().GetManagedBy(),
 	}, req.GetValidateOnly())
 	if err != nil {
 		return nil, err
@@ -101,18 +100,11 @@ func (d *Destinations) checkUnused(ctx context.Context, destination history.Dest
 	if err != nil {
 		return err
 	}
-	snapshot, err := d.Catalog.Fresh(ctx)
+	feeding, err := d.Catalog.Unended(ctx, func(s *catalog.Schedule) bool { return slices.Contains(s.GetDestinations(), name) })
 	if err != nil {
 		return err
 	}
-	var feeding []string
-	for _, s := range snapshot.Schedules {
-		if slices.Contains(s.GetDestinations(), name) && trigger.At(time.Now()) < s.Rounds.End() {
-			feeding = append(feeding, s.GetName())
-		}
-	}
 	if len(feeding) > 0 {
-		slices.Sort(feeding)
 		return apierr.New(codes.FailedPrecondition, "DESTINATION_IN_USE",
 			"destination %s gets the results of %.500s; delete it anyway with --force", name, strings.Join(feeding, ", "))
 	}
@@ -124,5 +116,5 @@ func (d *Destinations) checkUnused(ctx context.Context, destination history.Dest
 }
 
 func show(d history.Destination) *resultsv1.Destination {
-	return &resultsv1.Destination{Name: d.Name, Url: d.URL, CreateTime: timestamppb.New(d.Created.Time()), LastError: d.Failure}
+	return &resultsv1.Destination{Name: d.Name, Url: d.URL, CreateTime: timestamppb.New(d.Created.Time()), LastError: d.Failure, ManagedBy: d.ManagedBy}
 }

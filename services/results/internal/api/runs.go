@@ -26,7 +26,7 @@ const maxNamesakes = 1000
 
 // Runs is the ResultService.
 type Runs struct {
-	resultsv1.UnimplementedResultServiceServer
+	resultsv1.UnsafeResultServiceServer
 	History *history.History
 	Catalog *catalog.Catalog
 	Fleet   *fleet.Fleet
@@ -89,11 +89,9 @@ func (r *Runs) begin(ctx context.Context, asked *resultsv1.RunFilter, kind, toke
 		return filter, at, err
 	}
 	if token == "" {
-		schedule, err := r.Catalog.Find(ctx, asked.GetSchedule())
-		if err != nil {
+		if at.schedule, err = r.schedule(ctx, asked.GetSchedule()); err != nil {
 			return filter, at, err
 		}
-		at.schedule = schedule.ID
 	}
 	filter = history.Filter{Schedule: at.schedule, Saved: asked.GetResults()}
 	if asked.GetNode() == "" {
@@ -109,10 +107,25 @@ func (r *Runs) begin(ctx context.Context, asked *resultsv1.RunFilter, kind, toke
 	return filter, at, err
 }
 
+// schedule resolves a name or uid. An old live query is known only to history.
+func (r *Runs) schedule(ctx context.Context, nameOrUID string) (ids.Schedule, error) {
+	found, err := r.Catalog.Find(ctx, nameOrUID)
+	if err == nil {
+		return found.ID, nil
+	}
+	if id, ok := catalog.ParseUID(nameOrUID); ok {
+		if _, has, err := r.History.LatestRound(ctx, id); has || err != nil {
+			return id, err
+		}
+	}
+	return 0, err
+}
+
 // page collects the runs of one response.
 type page struct {
 	history         *history.History
 	results, asJSON bool
+	statement       string
 	room            int
 	size            int
 	table           rowblock.Table
@@ -120,13 +133,13 @@ type page struct {
 }
 
 func (r *Runs) newPage(asked *resultsv1.RunFilter, size int) *page {
-	return &page{history: r.History, results: asked.GetResults(), asJSON: asked.GetRowsAsJson(), room: size}
+	return &page{history: r.History, results: asked.GetResults(), asJSON: asked.GetRowsAsJson(), statement: asked.GetStatement(), room: size}
 }
 
 func (p *page) visit(ctx context.Context) history.Visit {
 	return func(record *runv1.Record) (bool, error) {
 		for _, output := range record.GetAnswer().GetOutputs() {
-			if p.results && !history.Saved(record, output) {
+			if p.results && !history.Saved(record, output) || p.statement != "" && p.statement != output.GetLabel() {
 				continue
 			}
 			run := present.Run(record, output)

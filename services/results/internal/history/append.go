@@ -29,7 +29,7 @@ func (h *History) Append(ctx context.Context, records []Encoded) (stored []Encod
 		if stored, err = insert(tx, records, last-Seq(len(records)-1)); err != nil {
 			return err
 		}
-		return noteStored(tx, stored)
+		return noteStored(tx, stored, last)
 	}); err != nil {
 		return nil, err
 	}
@@ -57,30 +57,31 @@ func (h *History) write(ctx context.Context, count int, work func(tx *sqlstore.T
 	})
 }
 
-func noteStored(tx *sqlstore.Tx, stored []Encoded) error {
-	noted := map[ids.Run]bool{}
+// noteStored keeps the small tables up with a batch that ends at seq last.
+func noteStored(tx *sqlstore.Tx, stored []Encoded, last Seq) error {
+	type feed struct {
+		destination string
+		schedule    ids.Schedule
+	}
+	rounds, feeds := map[ids.Run]bool{}, map[feed]bool{}
 	for _, record := range stored {
 		id := RunID(record)
-		if round := (ids.Run{Schedule: id.Schedule, Round: id.Round}); !noted[round] {
-			noted[round] = true
-			if err := noteRound(tx, record.Record); err != nil {
-				return err
-			}
+		rounds[ids.Run{Schedule: id.Schedule, Round: id.Round}] = true
+		for _, destination := range record.GetDestinations() {
+			feeds[feed{destination, id.Schedule}] = true
 		}
 		if err := claimUploads(tx, record.Record); err != nil {
 			return err
 		}
 	}
-	return nil
-}
-
-func noteRound(tx *sqlstore.Tx, record *runv1.Record) error {
-	schedule := int64(record.GetSchedule())
-	if _, err := tx.Exec(`INSERT INTO rounds VALUES (?, ?) ON CONFLICT DO NOTHING`, schedule, record.GetRoundMs()); err != nil {
-		return err
+	for round := range rounds {
+		if _, err := tx.Exec(`INSERT INTO rounds VALUES (?, ?) ON CONFLICT DO NOTHING`, int64(round.Schedule), int64(round.Round)); err != nil {
+			return err
+		}
 	}
-	for _, destination := range record.GetDestinations() {
-		if _, err := tx.Exec(`INSERT INTO feeds VALUES (?, ?) ON CONFLICT DO NOTHING`, destination, schedule); err != nil {
+	for f := range feeds {
+		if _, err := tx.Exec(`INSERT INTO feeds VALUES (?, ?, ?) ON CONFLICT (destination, schedule) DO UPDATE SET last_seq = excluded.last_seq`,
+			f.destination, int64(f.schedule), int64(last)); err != nil {
 			return err
 		}
 	}

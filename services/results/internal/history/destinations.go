@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	runv1 "github.com/muster/muster/gen/muster/run/v1"
 	"github.com/muster/muster/internal/sqlstore"
 	"github.com/muster/muster/internal/trigger"
 )
@@ -14,8 +15,8 @@ import (
 const maxBacklog = 1_000_000
 
 const (
-	feedsDestination   = `kind = 2 AND +schedule IN (SELECT schedule FROM feeds WHERE destination = ?)`
-	destinationColumns = `name, url, request_id, created_ms, delivered, failure`
+	feedsDestination   = `kind = 2 AND seq <= (SELECT last_seq FROM feeds WHERE destination = ? AND schedule = runs.schedule)`
+	destinationColumns = `name, url, request_id, created_ms, delivered, failure, managed_by`
 )
 
 // Destination is a stored destination.
@@ -23,6 +24,7 @@ type Destination struct {
 	Name      string
 	URL       string
 	RequestID string
+	ManagedBy string
 	Created   trigger.Instant
 	// Delivered is the seq up to which it has every result.
 	Delivered Seq
@@ -31,7 +33,7 @@ type Destination struct {
 }
 
 func (d *Destination) columns() []any {
-	return []any{&d.Name, &d.URL, &d.RequestID, &d.Created, &d.Delivered, &d.Failure}
+	return []any{&d.Name, &d.URL, &d.RequestID, &d.Created, &d.Delivered, &d.Failure, &d.ManagedBy}
 }
 
 // Destinations returns them all, by name.
@@ -49,8 +51,9 @@ func (h *History) Destinations(ctx context.Context) (all []Destination, err erro
 
 // AddDestination stores a destination that has all results so far, unless its name is taken.
 func (h *History) AddDestination(ctx context.Context, d Destination) (added bool, err error) {
-	return h.change(ctx, `INSERT INTO destinations (name, url, request_id, created_ms, delivered)
-		VALUES (?, ?, ?, ?, (SELECT seq FROM head)) ON CONFLICT DO NOTHING`, d.Name, d.URL, append([]byte{}, d.RequestID...), int64(d.Created))
+	return h.change(ctx, `INSERT INTO destinations (name, url, request_id, created_ms, managed_by, delivered)
+		VALUES (?, ?, ?, ?, ?, (SELECT seq FROM head)) ON CONFLICT DO NOTHING`,
+		d.Name, d.URL, append([]byte{}, d.RequestID...), int64(d.Created), d.ManagedBy)
 }
 
 // DeleteDestination forgets a destination. Schedules that name it will feed a new one of that name.
@@ -94,7 +97,12 @@ func (h *History) change(ctx context.Context, query string, args ...any) (change
 
 // Feed is Tail for the results that go to a destination.
 func (h *History) Feed(ctx context.Context, destination string, after Seq, visit Visit) (Seq, error) {
-	return h.tail(ctx, feedsDestination, destination, after, func(*row) bool { return true }, visit)
+	return h.tail(ctx, feedsDestination, destination, after, func(*row) bool { return true }, func(record *runv1.Record) (bool, error) {
+		if !slices.Contains(record.GetDestinations(), destination) {
+			return true, nil // it is from before an edit added the destination
+		}
+		return visit(record)
+	})
 }
 
 // Backlog counts, up to a million, the results that a destination has yet to receive.

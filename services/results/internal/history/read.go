@@ -50,6 +50,15 @@ func getRun(tx *sqlstore.Tx, id ids.Run) (*runv1.Record, error) {
 	return bus.RecordFormat.Decode(data)
 }
 
+// LatestRound is the last round of a schedule that has a run, if any has.
+func (h *History) LatestRound(ctx context.Context, schedule ids.Schedule) (round trigger.Instant, found bool, err error) {
+	err = h.db.View(ctx, func(tx *sqlstore.Tx) error {
+		found, err = tx.Get(`SELECT round FROM rounds WHERE schedule = ? ORDER BY round DESC LIMIT 1`, []any{int64(schedule)}, &round)
+		return err
+	})
+	return round, found, err
+}
+
 func (f Filter) match(r *row) bool {
 	return (!f.Saved || kind(r.kind) == saved) && (len(f.Nodes) == 0 || slices.Contains(f.Nodes, ids.Node(r.node)))
 }

@@ -98,6 +98,6 @@ func recountMissed(tx *sqlstore.Tx, closing *runv1.Record) error {
 		return err
 	}
 	latest, err := getRun(tx, id)
-	closing.Missed = min(closing.GetMissed(), closing.GetRoundNumber()-latest.GetRoundNumber()-1)
+	closing.Missed = min(closing.GetMissed(), max(0, closing.GetRoundNumber()-latest.GetRoundNumber()-1))
 	return err
 }

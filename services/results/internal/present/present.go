@@ -35,6 +35,7 @@ func Run(record *runv1.Record, output *runv1.Output) *resultsv1.Run {
 		Attempt:     answer.GetAttempt(),
 		Elapsed:     durationpb.New(time.Duration(answer.GetElapsedUs()) * time.Microsecond),
 		RowCount:    output.GetRowCount(),
+		Revision:    record.GetRevision(),
 	}
 	// A node may say anything, and a time that has no RFC 3339 form would break readers.
 	if reported := instant(answer.GetNodeTimeMs()); answer.GetNodeTimeMs() != 0 && reported.IsValid() {

@@ -8,28 +8,24 @@ import (
 
 	"google.golang.org/grpc/codes"
 
-	resultsv1 "github.com/muster/muster/gen/muster/results/v1"
 	schedulev1 "github.com/muster/muster/gen/muster/schedule/v1"
 	"github.com/muster/muster/internal/access"
 	"github.com/muster/muster/internal/apierr"
 	"github.com/muster/muster/internal/catalog"
 	"github.com/muster/muster/internal/ids"
-	"github.com/muster/muster/internal/sqlcheck"
 	"github.com/muster/muster/internal/telemetry"
+	"github.com/muster/muster/internal/trigger"
 	"github.com/muster/muster/services/scheduler/internal/spec"
 )
 
 // CreateSchedule implements the API.
 func (s *Schedules) CreateSchedule(ctx context.Context, req *schedulev1.CreateScheduleRequest) (*schedulev1.CreateScheduleResponse, error) {
 	asked, owner := req.GetSchedule(), access.Caller(ctx).Name
-	if err := s.checkParts(ctx, asked); err != nil {
-		return nil, err
-	}
 	// The uid derives from the request, so a repeated request finds the schedule that it made.
 	id := ids.Derive[ids.Schedule](owner, asked.GetName(), cmp.Or(req.GetRequestId(), rand.Text()))
-	wanted, err := spec.Complete(asked, id, owner, time.Now())
+	wanted, err := spec.New(asked, id, owner, trigger.At(time.Now()))
 	if err != nil {
-		return nil, apierr.Invalid("INVALID_TRIGGER", "%v", err)
+		return nil, err
 	}
 	wanted.TraceParent = telemetry.Parent(ctx)
 
@@ -41,10 +37,10 @@ func (s *Schedules) CreateSchedule(ctx context.Context, req *schedulev1.CreateSc
 		}
 		if present != nil && present.GetDeleteTime() == nil {
 			return nil, apierr.New(codes.AlreadyExists, "SCHEDULE_EXISTS",
-				"there is already a schedule %s: choose another name, or delete it first", wanted.GetName())
+				"there is already a schedule %s: choose another name, or update or delete it", wanted.GetName())
 		}
-		if req.GetValidateOnly() {
-			return nil, nil
+		if err := s.checkReferences(ctx, nil, wanted); err != nil || req.GetValidateOnly() {
+			return nil, err
 		}
 		if present != nil {
 			// Late answers and history still need the deleted one. A crash after this copy leaves
@@ -62,7 +58,7 @@ func (s *Schedules) CreateSchedule(ctx context.Context, req *schedulev1.CreateSc
 		s.Log.InfoContext(ctx, "schedule created", "schedule", result.GetName(), "uid", result.GetUid(), "user", owner)
 	}
 	shown, err := show(result)
-	return &schedulev1.CreateScheduleResponse{Schedule: shown}, err
+	return &schedulev1.CreateScheduleResponse{Schedule: shown, Warnings: s.warnings(ctx, result)}, err
 }
 
 // earlier is the schedule that an earlier try of the same request stored, or nil.
@@ -73,16 +69,27 @@ func (s *Schedules) earlier(ctx context.Context, wanted, present *schedulev1.Sch
 	return s.Catalog.Get(ctx, catalog.DeletedKey(wanted.GetUid()))
 }
 
-func (s *Schedules) checkParts(ctx context.Context, asked *schedulev1.Schedule) error {
-	for _, statement := range asked.GetStatements() {
-		if err := sqlcheck.Check(statement.GetSql()); err != nil {
-			return apierr.Invalid("INVALID_SQL", "the SQL is refused: %v", err)
-		}
+// CreateQuery implements the API.
+func (s *Schedules) CreateQuery(ctx context.Context, req *schedulev1.CreateQueryRequest) (*schedulev1.CreateQueryResponse, error) {
+	owner := access.Caller(ctx).Name
+	id := ids.Derive[ids.Schedule](owner, cmp.Or(req.GetRequestId(), rand.Text()))
+	query, err := spec.NewQuery(req, id, owner, trigger.At(time.Now()))
+	if err == nil {
+		err = s.checkReferences(ctx, nil, query)
 	}
-	for _, name := range asked.GetDestinations() {
-		if _, err := s.Destinations.GetDestination(ctx, &resultsv1.GetDestinationRequest{Name: name}); err != nil {
-			return err
-		}
+	if err != nil {
+		return nil, err
 	}
-	return nil
+	if empty := s.warnings(ctx, query); len(empty) > 0 {
+		return nil, apierr.New(codes.FailedPrecondition, "EMPTY_TARGET", "%s", empty[0])
+	}
+	if !req.GetValidateOnly() {
+		query.TraceParent = telemetry.Parent(ctx)
+		if query, err = s.Catalog.Ensure(ctx, catalog.QueryKey(query.GetUid()), query); err != nil {
+			return nil, err
+		}
+		s.Log.InfoContext(ctx, "live query created", "uid", query.GetUid(), "user", owner)
+	}
+	shown, err := show(query)
+	return &schedulev1.CreateQueryResponse{Schedule: shown}, err
 }

@@ -3,29 +3,29 @@ package api
 
 import (
 	"context"
+	"fmt"
 	"iter"
 	"log/slog"
 	"time"
 
-	"google.golang.org/grpc/codes"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
-	accessv1 "github.com/muster/muster/gen/muster/access/v1"
+	nodev1 "github.com/muster/muster/gen/muster/node/v1"
 	resultsv1 "github.com/muster/muster/gen/muster/results/v1"
 	schedulev1 "github.com/muster/muster/gen/muster/schedule/v1"
-	"github.com/muster/muster/internal/access"
-	"github.com/muster/muster/internal/apierr"
 	"github.com/muster/muster/internal/catalog"
 	"github.com/muster/muster/internal/paging"
 	"github.com/muster/muster/internal/trigger"
+	"github.com/muster/muster/internal/zones"
 )
 
 // Schedules is the ScheduleService.
 type Schedules struct {
-	schedulev1.UnimplementedScheduleServiceServer
+	schedulev1.UnsafeScheduleServiceServer
 	Catalog      *catalog.Catalog
 	Destinations resultsv1.DestinationServiceClient
+	Nodes        nodev1.NodeServiceClient
 	Log          *slog.Logger
 }
 
@@ -35,7 +35,7 @@ func (s *Schedules) GetSchedule(ctx context.Context, req *schedulev1.GetSchedule
 	if err != nil {
 		return nil, err
 	}
-	if found.GetDeleteTime() != nil && found.GetUid() != req.GetName() {
+	if found.GetDeleteTime() != nil && found.GetUid() != req.GetName() && found.GetLive() == nil {
 		return nil, catalog.NotFound(req.GetName())
 	}
 	shown, err := show(found.Schedule)
@@ -50,7 +50,7 @@ func (s *Schedules) ListSchedules(ctx context.Context, req *schedulev1.ListSched
 	page, next, err := paging.Page("schedules1", req, func(after string) iter.Seq2[string, *schedulev1.Schedule] {
 		return func(yield func(string, *schedulev1.Schedule) bool) {
 			for key, stored := range s.Catalog.After(after) {
-				if (stored.GetDeleteTime() == nil || req.GetShowDeleted()) && !yield(key, stored) {
+				if stored.GetLive() != nil || (stored.GetDeleteTime() == nil || req.GetShowDeleted()) && !yield(key, stored) {
 					return
 				}
 			}
@@ -67,29 +67,9 @@ func (s *Schedules) ListSchedules(ctx context.Context, req *schedulev1.ListSched
 	return &schedulev1.ListSchedulesResponse{Schedules: page, NextPageToken: next}, nil
 }
 
-// DeleteSchedule implements the API.
-func (s *Schedules) DeleteSchedule(ctx context.Context, req *schedulev1.DeleteScheduleRequest) (*schedulev1.DeleteScheduleResponse, error) {
-	user := access.Caller(ctx)
-	deleted, err := s.Catalog.Change(ctx, catalog.NameKey(req.GetName()), func(present *schedulev1.Schedule) (*schedulev1.Schedule, error) {
-		if present == nil || present.GetDeleteTime() != nil {
-			return nil, catalog.NotFound(req.GetName())
-		}
-		if present.GetOwner() != user.Name && user.Role < accessv1.Role_ROLE_ADMIN {
-			return nil, apierr.New(codes.PermissionDenied, "NOT_OWNER",
-				"schedule %s belongs to %s, and only its owner or an admin may delete it", present.GetName(), present.GetOwner())
-		}
-		present.DeleteTime = timestamppb.New(time.Now().Truncate(time.Millisecond))
-		return present, nil
-	})
-	if err != nil {
-		return nil, err
-	}
-	s.Log.InfoContext(ctx, "schedule deleted", "schedule", deleted.GetName(), "uid", deleted.GetUid(), "user", user.Name)
-	shown, err := show(deleted)
-	return &schedulev1.DeleteScheduleResponse{Schedule: shown}, err
-}
+func etag(s *schedulev1.Schedule) string { return fmt.Sprintf("%s-%d", s.GetUid(), s.GetRevision()) }
 
-// show copies a stored schedule and adds the fields that depend on the time.
+// show copies a stored schedule without its past, and adds the fields that are not stored.
 func show(stored *schedulev1.Schedule) (*schedulev1.Schedule, error) {
 	s, err := catalog.Compile(proto.CloneOf(stored))
 	if err != nil {
@@ -99,15 +79,20 @@ func show(stored *schedulev1.Schedule) (*schedulev1.Schedule, error) {
 	switch {
 	case s.GetDeleteTime() != nil:
 		s.State = schedulev1.State_STATE_DELETED
-	case now >= s.Rounds.End():
+	case now >= s.End:
 		s.State = schedulev1.State_STATE_ENDED
-	case s.Rounds.Count(now) == 0:
+	case s.GetPaused():
+		s.State = schedulev1.State_STATE_PAUSED
+	case catalog.Halted(stored):
+		s.State = schedulev1.State_STATE_HALTED
+	case s.Rounds("").Count(now) == 0 && now < trigger.At(s.GetStartTime().AsTime()):
 		s.State = schedulev1.State_STATE_PENDING
 	default:
 		s.State = schedulev1.State_STATE_ACTIVE
 	}
-	if next := s.Rounds.After(now); next != trigger.Never {
+	if next := s.Rounds("").RegularAfter(now); next != trigger.Never && s.GetTrigger().GetZone() != zones.Node {
 		s.NextRoundTime = timestamppb.New(next.Time())
 	}
+	s.Etag, s.Past = etag(stored), nil
 	return s.Schedule, nil
 }

@@ -2,78 +2,118 @@
 package spec
 
 import (
-	"errors"
-	"fmt"
+	"cmp"
+	"slices"
 	"time"
 
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/reflect/protoreflect"
 	"google.golang.org/protobuf/types/known/durationpb"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	schedulev1 "github.com/muster/muster/gen/muster/schedule/v1"
+	"github.com/muster/muster/internal/apierr"
+	"github.com/muster/muster/internal/catalog"
 	"github.com/muster/muster/internal/ids"
+	"github.com/muster/muster/internal/trigger"
+	"github.com/muster/muster/services/scheduler/internal/rollout"
 )
 
 const (
-	defaultInterval = 24 * time.Hour
-	onceWindow      = 24 * time.Hour
-	defaultTimeout  = time.Minute
-	// longest keeps all sums of times and durations far from overflowing.
-	longest = 100 * 365 * 24 * time.Hour
+	defaultTimeout      = time.Minute
+	defaultQueryTimeout = 2 * time.Minute
+	defaultHaltPercent  = 10
 )
 
-// Complete fills in the defaults and the output fields. Its errors are about the times.
-func Complete(asked *schedulev1.Schedule, id ids.Schedule, owner string, now time.Time) (*schedulev1.Schedule, error) {
-	now = now.Truncate(time.Millisecond)
+// settable are the fields that a user decides, besides the name.
+func settable() []string {
+	return []string{
+		"description", "statements", "trigger", "start_time", "duration", "target", "catch_up", "splay", "timeout",
+		"save_empty", "destinations", "paused", "track", "rollout", "managed_by",
+	}
+}
+
+// take copies the named fields, set or not.
+func take(into, from *schedulev1.Schedule, names []string) error {
+	source, fields := proto.CloneOf(from).ProtoReflect(), into.ProtoReflect().Descriptor().Fields()
+	for _, name := range names {
+		if !slices.Contains(settable(), name) {
+			return apierr.Invalid("INVALID_FIELD", "update_mask: %.100q cannot be set; these can: %v", name, settable())
+		}
+		if field := fields.ByName(protoreflect.Name(name)); source.Has(field) {
+			into.ProtoReflect().Set(field, source.Get(field))
+		} else {
+			into.ProtoReflect().Clear(field)
+		}
+	}
+	return nil
+}
+
+func stamp(at trigger.Instant) *timestamppb.Timestamp { return timestamppb.New(at.Time()) }
+
+// New is a schedule with its defaults and output fields filled in.
+func New(asked *schedulev1.Schedule, id ids.Schedule, owner string, now trigger.Instant) (*schedulev1.Schedule, error) {
 	s := &schedulev1.Schedule{
-		Name:         asked.GetName(),
-		Uid:          id.String(),
-		Owner:        owner,
-		Statements:   asked.GetStatements(),
-		SaveEmpty:    asked.GetSaveEmpty(),
-		Destinations: asked.GetDestinations(),
-		Timeout:      durationpb.New(orDefault(asked.GetTimeout(), defaultTimeout)),
-		Revision:     1,
-		CreateTime:   timestamppb.New(now),
+		Name: cmp.Or(asked.GetName(), "schedule-"+id.String()[8:]), Uid: id.String(), Owner: owner,
+		Revision: 1, CreateTime: stamp(now), UpdateTime: stamp(now), Past: new(schedulev1.Past),
 	}
-	if s.Name == "" {
-		s.Name = "schedule-" + s.Uid[8:]
+	if err := take(s, asked, settable()); err != nil {
+		return nil, err
 	}
-
-	start := now
-	if asked.GetStartTime() != nil {
-		start = asked.GetStartTime().AsTime().Truncate(time.Millisecond)
-		if !asked.GetStartTime().IsValid() || start.Unix() < 0 || start.Sub(now) > longest {
-			return nil, errors.New("the start time must be from 1970 to 100 years from now")
-		}
+	if s.DefaultStart = s.GetStartTime() == nil; s.GetDefaultStart() {
+		s.StartTime = stamp(now)
 	}
-	s.StartTime = timestamppb.New(start)
-
-	duration := orDefault(asked.GetDuration(), 0)
-	interval := orDefault(asked.GetTrigger().GetEvery(), defaultInterval)
-	if max(duration, interval) > longest {
-		return nil, errors.New("the interval and the duration can each be at most 100 years")
+	if err := cmp.Or(checkStatements(s), complete(s), checkEnd(s, now)); err != nil {
+		return nil, err
 	}
-	if asked.GetTrigger().GetOnce() != nil {
-		if duration != 0 {
-			return nil, errors.New("a schedule that runs once takes no duration: nodes have 24 hours to run it")
-		}
-		s.Trigger, duration = asked.GetTrigger(), onceWindow
-	} else {
-		s.Trigger = &schedulev1.Trigger{Kind: &schedulev1.Trigger_Every{Every: durationpb.New(interval)}}
-		if duration != 0 {
-			s.Duration = durationpb.New(duration)
-		}
+	if s.GetPaused() {
+		s.Past.PausedMs = int64(now)
 	}
-
-	if duration != 0 {
-		end := start.Add(duration)
-		if !end.After(now) {
-			return nil, fmt.Errorf("the schedule would have ended at %s, so it would never run: give a later start",
-				end.UTC().Format(time.RFC3339))
-		}
-		s.EndTime = timestamppb.New(end)
+	if s.GetRollout() != nil {
+		s.RolloutProgress = rollout.Begin(s.GetRevision(), now)
 	}
 	return s, nil
+}
+
+// NewQuery is a live query as a schedule.
+func NewQuery(req *schedulev1.CreateQueryRequest, id ids.Schedule, owner string, now trigger.Instant) (*schedulev1.Schedule, error) {
+	timeout := orDefault(req.GetTimeout(), defaultQueryTimeout)
+	s, err := New(&schedulev1.Schedule{
+		Name: catalog.QueryName(id.String()), Statements: req.GetStatements(), Target: req.GetTarget(),
+		Trigger: &schedulev1.Trigger{Kind: &schedulev1.Trigger_Once{Once: new(schedulev1.Once)}},
+		Timeout: durationpb.New(timeout), SaveEmpty: true, Destinations: req.GetDestinations(),
+	}, id, owner, now)
+	if err == nil {
+		s.Live = &schedulev1.Live{WaitsForOffline: req.GetWaitOffline() != nil}
+		s.EndTime = stamp(now.Add(max(timeout, req.GetWaitOffline().AsDuration())))
+	}
+	return s, err
+}
+
+// complete checks the settable fields other than the statements, and gives each its stored form.
+func complete(s *schedulev1.Schedule) error {
+	aim, err := catalog.ParseTarget(s.GetTarget())
+	if err != nil {
+		return err
+	}
+	if slices.Contains(aim.Schedules(), s.GetName()) {
+		return apierr.Invalid("INVALID_TARGET", "a schedule's target cannot depend on its own rows")
+	}
+	s.Target, s.Timeout = aim.String(), durationpb.New(orDefault(s.GetTimeout(), defaultTimeout))
+	slices.Sort(s.Destinations)
+	if terms := s.GetRollout(); terms != nil {
+		if terms.Stages[len(terms.GetStages())-1] < 100 {
+			terms.Stages = append(terms.Stages, 100)
+		}
+		if stages := terms.GetStages(); !slices.IsSorted(stages) || len(slices.Compact(slices.Clone(stages))) < len(stages) {
+			return apierr.Invalid("INVALID_FIELD", "each stage of a rollout must be larger than the last, as in 1%%,10%%,100%%")
+		}
+		terms.HaltPercent = cmp.Or(terms.GetHaltPercent(), defaultHaltPercent)
+	}
+	if err := completeTimes(s); err != nil {
+		return apierr.Invalid("INVALID_TRIGGER", "%v", err)
+	}
+	return nil
 }
 
 func orDefault(d *durationpb.Duration, fallback time.Duration) time.Duration {

@@ -4,7 +4,6 @@ import (
 	"context"
 	"crypto/rand"
 	"fmt"
-	"maps"
 	"net/netip"
 	"time"
 
@@ -28,7 +27,7 @@ func nodeTokenCommand(client *client) *cobra.Command {
 				return fmt.Errorf("--uses must be at least 1, not %d; leave it out for any number", req.GetUses())
 			}
 			req.Ttl, req.RequestId = given(ttl), rand.Text()
-			created, err := nodev1.NewNodeServiceClient(c.conn).CreateJoinToken(ctx, req)
+			created, err := c.nodes().CreateJoinToken(ctx, req)
 			if err != nil {
 				return err
 			}
@@ -55,44 +54,4 @@ func nodeTokenCommand(client *client) *cobra.Command {
 func isLoopback(address string) bool {
 	parsed, err := netip.ParseAddrPort(address)
 	return err == nil && parsed.Addr().IsLoopback()
-}
-
-type nodeView struct {
-	ID           string            `json:"id"`
-	Name         string            `json:"name"`
-	Online       bool              `json:"online"`
-	LastSeen     *string           `json:"last_seen"`
-	Labels       map[string]string `json:"labels"`
-	OS           string            `json:"os"`
-	AgentVersion string            `json:"agent_version"`
-	EnrolledAt   *string           `json:"enrolled_at"`
-}
-
-func viewNode(node *nodev1.Node) nodeView {
-	return nodeView{
-		ID:           node.GetId(),
-		Name:         node.GetName(),
-		Online:       node.GetOnline(),
-		LastSeen:     instant(node.GetLastSeenTime()),
-		Labels:       maps.Collect(maps.All(node.GetLabels())), // {} and never null
-		OS:           node.GetOs(),
-		AgentVersion: node.GetAgentVersion(),
-		EnrolledAt:   instant(node.GetEnrolTime()),
-	}
-}
-
-func nodeListCommand(client *client) *cobra.Command {
-	return &cobra.Command{
-		Use:   "list",
-		Short: "List the enrolled nodes",
-		Args:  command.Args(0, 0),
-		RunE: client.run(func(ctx context.Context, c *call, _ []string) error {
-			return printList(c, []string{"id", "name", "online", "last_seen", "os", "labels"},
-				"No nodes yet. Enrol one with a token from `muster node token`.", viewNode,
-				func(token string) ([]*nodev1.Node, string, error) {
-					page, err := nodev1.NewNodeServiceClient(c.conn).ListNodes(ctx, &nodev1.ListNodesRequest{PageToken: token})
-					return page.GetNodes(), page.GetNextPageToken(), err
-				})
-		}),
-	}
 }

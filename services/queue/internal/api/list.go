@@ -1,0 +1,72 @@
+package api
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	"google.golang.org/protobuf/proto"
+
+	nodev1 "github.com/muster/muster/gen/muster/node/v1"
+	"github.com/muster/muster/internal/catalog"
+	"github.com/muster/muster/internal/fleet"
+	"github.com/muster/muster/internal/paging"
+	"github.com/muster/muster/services/queue/internal/agenda"
+	"github.com/muster/muster/services/queue/internal/waiting"
+)
+
+// maxReads bounds the nodes that one page reads from the store, however few of them match.
+const maxReads = 20 * waiting.PageSize
+
+// ListNodes implements the API.
+func (n *Nodes) ListNodes(ctx context.Context, req *nodev1.ListNodesRequest) (*nodev1.ListNodesResponse, error) {
+	aim, err := catalog.ParseTarget(req.GetTarget())
+	if err != nil {
+		return nil, err
+	}
+	sources, err := n.Agenda.Catalog.Sources(ctx, aim)
+	if err != nil {
+		return nil, err
+	}
+	kind, after := "nodes1", n.Fleet.After
+	if req.GetByName() {
+		kind, after = "nodes-by-name1", n.Fleet.AfterName
+	}
+	from, err := paging.Position(kind, req.GetPageToken())
+	if err == nil {
+		err = n.Fleet.Sync(ctx)
+	}
+	if err != nil {
+		return nil, err
+	}
+	search := strings.ToLower(strings.TrimSpace(req.GetSearch()))
+	scan := waiting.Scan{Records: after(from), Cursors: sources, First: paging.Size(req) + 1, Keep: func(record *nodev1.Node) bool {
+		return fleet.Retired(record) == req.GetRetired() && aim.MayMatch(record) && (search == "" || mentions(record, search))
+	}}
+	response, size, reads := new(nodev1.ListNodesResponse), 0, 0
+	return response, n.Waiting.Walk(ctx, scan, func(key string, node *waiting.Node) bool {
+		matches := (req.Online == nil || req.GetOnline() == node.Online) && aim.Matches(agenda.View(n.Agenda.Catalog, node.Node))
+		if reads++; matches && (len(response.Nodes) == paging.Size(req) || size >= paging.FullBytes) || reads > maxReads {
+			response.NextPageToken = paging.Token(kind, from)
+			return false
+		}
+		if from = key; matches {
+			shown := node.Shown()
+			response.Nodes, size = append(response.Nodes, shown), size+proto.Size(shown)
+		}
+		return true
+	})
+}
+
+func mentions(record *nodev1.Node, search string) bool {
+	has := func(text string) bool { return strings.Contains(strings.ToLower(text), search) }
+	if has(record.GetName()) || has(record.GetId()) || has(record.GetOs()) || slices.ContainsFunc(record.GetAddresses(), has) {
+		return true
+	}
+	for key, value := range record.GetLabels() {
+		if has(key + "=" + value) {
+			return true
+		}
+	}
+	return false
+}

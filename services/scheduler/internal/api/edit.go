@@ -1,0 +1,128 @@
+package api
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"time"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	accessv1 "github.com/muster/muster/gen/muster/access/v1"
+	schedulev1 "github.com/muster/muster/gen/muster/schedule/v1"
+	"github.com/muster/muster/internal/access"
+	"github.com/muster/muster/internal/apierr"
+	"github.com/muster/muster/internal/catalog"
+	"github.com/muster/muster/internal/ids"
+	"github.com/muster/muster/internal/trigger"
+	"github.com/muster/muster/services/scheduler/internal/spec"
+)
+
+func checkOwner(ctx context.Context, s *schedulev1.Schedule) error {
+	if user := access.Caller(ctx); s.GetOwner() != user.Name && user.Role < accessv1.Role_ROLE_ADMIN {
+		return apierr.New(codes.PermissionDenied, "NOT_OWNER",
+			"%s belongs to %s, and only its owner or an admin may change, run or delete it", s.GetName(), s.GetOwner())
+	}
+	return nil
+}
+
+// edit returns a schedule as it was and as it then is. Anyone may make an edit that changes nothing.
+func (s *Schedules) edit(ctx context.Context, name, did string, dryRun bool, edit spec.Edit) (old, next *schedulev1.Schedule, err error) {
+	_, err = s.Catalog.Change(ctx, catalog.NameKey(name), func(present *schedulev1.Schedule) (_ *schedulev1.Schedule, err error) {
+		if old = present; present == nil || present.GetDeleteTime() != nil {
+			return nil, catalog.NotFound(name)
+		}
+		if next, err = spec.Change(present, trigger.At(time.Now()), edit); err != nil || next == nil {
+			return nil, err
+		}
+		if err := checkOwner(ctx, present); err != nil {
+			return nil, err
+		}
+		if err := s.checkReferences(ctx, present, next); err != nil || dryRun {
+			return nil, err
+		}
+		return next, nil
+	})
+	if err == nil && next != nil && !dryRun {
+		s.Log.InfoContext(ctx, "schedule changed", "change", did, "schedule", name, "revision", next.GetRevision(), "user", access.Caller(ctx).Name)
+	}
+	return old, cmp.Or(next, old), err
+}
+
+// UpdateSchedule implements the API.
+func (s *Schedules) UpdateSchedule(ctx context.Context, req *schedulev1.UpdateScheduleRequest) (*schedulev1.UpdateScheduleResponse, error) {
+	asked := req.GetSchedule()
+	old, next, err := s.edit(ctx, asked.GetName(), "updated", req.GetValidateOnly(), func(present *schedulev1.Schedule, at trigger.Instant) error {
+		if asked.GetEtag() != "" && asked.GetEtag() != etag(present) {
+			return apierr.New(codes.Aborted, "STALE_ETAG", "schedule %s has changed since it was read: try again", present.GetName())
+		}
+		return spec.Update(asked, req.GetUpdateMask().GetPaths())(present, at)
+	})
+	if err != nil {
+		return nil, err
+	}
+	response := new(schedulev1.UpdateScheduleResponse)
+	if next.GetTarget() != old.GetTarget() {
+		response.Warnings = s.warnings(ctx, next)
+	}
+	response.Schedule, err = show(next)
+	return response, err
+}
+
+// PauseSchedule implements the API.
+func (s *Schedules) PauseSchedule(ctx context.Context, req *schedulev1.PauseScheduleRequest) (*schedulev1.PauseScheduleResponse, error) {
+	_, next, err := s.edit(ctx, req.GetName(), "paused", false, spec.Pause)
+	if err == nil {
+		next, err = show(next)
+	}
+	return &schedulev1.PauseScheduleResponse{Schedule: next}, err
+}
+
+// ResumeSchedule implements the API.
+func (s *Schedules) ResumeSchedule(ctx context.Context, req *schedulev1.ResumeScheduleRequest) (*schedulev1.ResumeScheduleResponse, error) {
+	_, next, err := s.edit(ctx, req.GetName(), "resumed", false, spec.Resume)
+	if err == nil {
+		next, err = show(next)
+	}
+	return &schedulev1.ResumeScheduleResponse{Schedule: next}, err
+}
+
+// RunSchedule implements the API.
+func (s *Schedules) RunSchedule(ctx context.Context, req *schedulev1.RunScheduleRequest) (*schedulev1.RunScheduleResponse, error) {
+	id := ids.Derive[uint64](access.Caller(ctx).Name, cmp.Or(req.GetRequestId(), rand.Text()))
+	_, next, err := s.edit(ctx, req.GetName(), "run", false, spec.Request(id))
+	if err != nil {
+		return nil, err
+	}
+	round, _ := spec.Requested(next, id)
+	return &schedulev1.RunScheduleResponse{RoundTime: timestamppb.New(round.Time()), Warnings: s.warnings(ctx, next)}, nil
+}
+
+// DeleteSchedule implements the API.
+func (s *Schedules) DeleteSchedule(ctx context.Context, req *schedulev1.DeleteScheduleRequest) (*schedulev1.DeleteScheduleResponse, error) {
+	found, err := s.Catalog.Find(ctx, req.GetName())
+	if err != nil {
+		return nil, err
+	}
+	key := catalog.QueryKey(found.GetUid())
+	if found.GetLive() == nil {
+		key, err = catalog.NameKey(found.GetName()), s.checkUnnamed(ctx, found.GetName())
+	}
+	if err != nil {
+		return nil, err
+	}
+	deleted, err := s.Catalog.Change(ctx, key, func(present *schedulev1.Schedule) (*schedulev1.Schedule, error) {
+		if present.GetUid() != found.GetUid() || present.GetDeleteTime() != nil {
+			return nil, catalog.NotFound(req.GetName())
+		}
+		present.DeleteTime = timestamppb.New(max(trigger.At(time.Now()), trigger.At(present.GetUpdateTime().AsTime())+1).Time())
+		return present, checkOwner(ctx, present)
+	})
+	if err != nil {
+		return nil, err
+	}
+	s.Log.InfoContext(ctx, "schedule deleted", "schedule", deleted.GetName(), "uid", deleted.GetUid(), "user", access.Caller(ctx).Name)
+	shown, err := show(deleted)
+	return &schedulev1.DeleteScheduleResponse{Schedule: shown}, err
+}

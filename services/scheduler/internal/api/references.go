@@ -1,0 +1,62 @@
+package api
+
+import (
+	"context"
+	"slices"
+	"strings"
+	"time"
+
+	"google.golang.org/grpc/codes"
+
+	nodev1 "github.com/muster/muster/gen/muster/node/v1"
+	resultsv1 "github.com/muster/muster/gen/muster/results/v1"
+	schedulev1 "github.com/muster/muster/gen/muster/schedule/v1"
+	"github.com/muster/muster/internal/apierr"
+	"github.com/muster/muster/internal/catalog"
+)
+
+// adviceTimeout keeps a queue that is away from holding up a change to the catalog.
+const adviceTimeout = time.Second
+
+// checkReferences requires the destinations and schedules that next names and old, which may be
+// nil, did not.
+func (s *Schedules) checkReferences(ctx context.Context, old, next *schedulev1.Schedule) error {
+	for _, name := range next.GetDestinations() {
+		if !slices.Contains(old.GetDestinations(), name) {
+			if _, err := s.Destinations.GetDestination(ctx, &resultsv1.GetDestinationRequest{Name: name}); err != nil {
+				return err
+			}
+		}
+	}
+	aim, err := catalog.ParseTarget(next.GetTarget())
+	if err == nil && next.GetTarget() != old.GetTarget() {
+		_, err = s.Catalog.Sources(ctx, aim)
+	}
+	return err
+}
+
+// checkUnnamed refuses to delete what a target depends on, since `!rows:` would then match all nodes.
+func (s *Schedules) checkUnnamed(ctx context.Context, name string) error {
+	users, err := s.Catalog.Unended(ctx, func(other *catalog.Schedule) bool { return slices.Contains(other.Aim().Schedules(), name) })
+	if len(users) > 0 {
+		return apierr.New(codes.FailedPrecondition, "SCHEDULE_IN_USE",
+			"the rows of %s decide the target of %.500s: change or delete that first", name, strings.Join(users, ", "))
+	}
+	return err
+}
+
+// warnings says so if a schedule's target is known to match no node.
+func (s *Schedules) warnings(ctx context.Context, schedule *schedulev1.Schedule) []string {
+	ctx, cancel := context.WithTimeout(ctx, adviceTimeout)
+	defer cancel()
+	req := &nodev1.ListNodesRequest{Target: schedule.GetTarget(), PageSize: 1}
+	for more := true; more; more = req.GetPageToken() != "" {
+		page, err := s.Nodes.ListNodes(ctx, req)
+		if err != nil || len(page.GetNodes()) > 0 {
+			return nil
+		}
+		req.PageToken = page.GetNextPageToken()
+	}
+	aim, _ := catalog.ParseTarget(schedule.GetTarget()) // it was checked
+	return []string{aim.NoMatch()}
+}
