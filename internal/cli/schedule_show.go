@@ -28,7 +28,7 @@ type roundView struct {
 	Unreached   int64       `json:"unreached"`
 	CommonError string      `json:"common_error"`
 	ElapsedUs   *spreadView `json:"elapsed_us"`
-	Rows        *spreadView `json:"rows"`
+	Rows        *spreadView `json:"row_count"`
 	Bytes       *spreadView `json:"bytes"`
 }
 
