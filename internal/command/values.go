@@ -41,8 +41,8 @@ func Choice[T ~string](into *T, choices ...T) pflag.Value {
 // Duration is a flag such as 90s, 15m, 10d or 2w. Zero stands for a flag that was not given.
 func Duration(into *time.Duration) pflag.Value {
 	return value{kind: "duration", show: func() string { return FormatDuration(*into) }, set: func(text string) (err error) {
-		if *into, err = str2duration.ParseDuration(text); err != nil {
-			return errors.New("write a duration as 90s, 15m, 12h, 10d or 2w")
+		if *into, err = ParseDuration(text); err != nil {
+			return err
 		}
 		if *into < time.Second {
 			return errors.New("the shortest is 1s")
@@ -51,7 +51,16 @@ func Duration(into *time.Duration) pflag.Value {
 	}}
 }
 
-// FormatDuration writes what Duration reads, with days as the largest unit, and "" for zero.
+// ParseDuration reads a duration of any length that is not negative.
+func ParseDuration(text string) (time.Duration, error) {
+	d, err := str2duration.ParseDuration(text)
+	if err != nil || d < 0 {
+		return 0, errors.New("write a duration as 90s, 15m, 12h, 10d or 2w")
+	}
+	return d, nil
+}
+
+// FormatDuration writes what ParseDuration reads, with days as the largest unit, and "" for zero.
 func FormatDuration(d time.Duration) string {
 	const day = 24 * time.Hour
 	text := ""
@@ -114,15 +123,10 @@ func ParseTime(text string, now time.Time) (time.Time, error) {
 	if text = strings.Replace(strings.ToUpper(text), " ", "T", 1); text == "NOW" {
 		return now, nil
 	}
-	for _, layout := range []string{time.RFC3339, "2006-01-02T15:04Z07:00"} {
-		if t, err := time.Parse(layout, text); err == nil {
-			return t, nil
-		}
-	}
-	for _, layout := range []string{"2006-01-02T15:04:05", "2006-01-02T15:04", time.DateOnly} {
-		if wall, err := time.Parse(layout, text); err == nil {
-			return trigger.Wall(wall, now.Location()), nil
-		}
+	if t, hasOffset, ok := ParseDate(text); hasOffset {
+		return t, nil
+	} else if ok {
+		return trigger.Wall(t, now.Location()), nil
 	}
 	if clockErr == nil {
 		today := time.Date(now.Year(), now.Month(), now.Day(), 0, 0, 0, 0, time.UTC).Add(clock)
@@ -132,4 +136,18 @@ func ParseTime(text string, now time.Time) (time.Time, error) {
 		return trigger.Wall(today.AddDate(0, 0, 1), now.Location()), nil
 	}
 	return time.Time{}, errors.New(`write a time as 2027-03-01T13:00:00Z, "2027-03-01 13:00", 13:00 or +10m`)
+}
+
+// ParseDate reads the times that do not depend on now: a date, with or without a time of day. One
+// that has no offset is given as if in UTC.
+func ParseDate(text string) (_ time.Time, hasOffset, ok bool) {
+	if text = strings.ToUpper(text); len(text) > len(time.DateOnly) && text[len(time.DateOnly)] == ' ' {
+		text = strings.Replace(text, " ", "T", 1)
+	}
+	for _, layout := range []string{time.RFC3339, "2006-01-02T15:04Z07:00", "2006-01-02T15:04:05", "2006-01-02T15:04", time.DateOnly} {
+		if t, err := time.Parse(layout, text); err == nil {
+			return t, strings.Contains(layout, "Z"), true
+		}
+	}
+	return time.Time{}, false, false
 }

@@ -14,6 +14,7 @@ func TestAFileReadsTheSameHoweverItWasSaved(t *testing.T) {
 		"é\r1":                              "é\n1",
 		"\xff\xfe\xe9\x00\r\x00\n\x001\x00": "é\n1",
 		"\xe9\n1":                           "not UTF-8",
+		"1\x00\n\x00":                       "not UTF-8",
 		strings.Repeat("x", maxSize+1):      "over 1 MiB",
 	} {
 		path := filepath.Join(t.TempDir(), "q.sql")
