@@ -1,0 +1,122 @@
+// Package resource keeps a server's schedules and destinations in files.
+//
+// Load or Of gives an Input, whose Plan checks everything and changes nothing, and Plan.Apply
+// carries that out. Export is the way back. All of them know a kind only through the table here.
+package resource
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	"google.golang.org/grpc"
+
+	"github.com/muster/muster/internal/resource/strict"
+)
+
+// kinds is the table. A new kind is a row, and a file with its Resource and the row's functions.
+// Plans and exports follow its order, so a kind stands after those that it refers to.
+func kinds() []kind {
+	return []kind{
+		{destinationKind, func() Resource { return new(Destination) }, listDestinations, deleteDestination},
+		{scheduleKind, func() Resource { return new(Schedule) }, listSchedules, deleteSchedule},
+	}
+}
+
+type connection = grpc.ClientConnInterface
+
+type kind struct {
+	name  string
+	blank func() Resource
+	list  func(context.Context, connection) ([]*stored, error)
+	// delete with validateOnly says whether it would be refused, as far as can be known.
+	delete func(_ context.Context, _ connection, _ *stored, validateOnly bool) error
+}
+
+// Resource is a document without its `kind`: a pointer to a struct that strict can decode.
+type Resource interface {
+	Ref() Ref
+	// check finds the mistakes that need no server. at is where the document stands, if in a file.
+	check(at strict.Value) []error
+	// needs lists what must exist before it does.
+	needs() []Ref
+	// put creates or updates it. An error that is not the server's own is a *strict.Error.
+	put(context.Context, request) (outcome, error)
+}
+
+// stored is a resource on the server.
+type stored struct {
+	// Resource is as export writes it, so it has no secret.
+	Resource
+	managedBy string
+	// ended is set if it does nothing any more, so that it is not exported and holds on to nothing.
+	ended bool
+	// message is what the server sent, for the kind's own use.
+	message any
+}
+
+// request is what a put works from.
+type request struct {
+	conn connection
+	at   strict.Value
+	// stored is nil for a resource to create, and managedBy is for that case only.
+	stored       *stored
+	managedBy    string
+	validateOnly bool
+	// missing is set if something that it needs does not exist yet. The plan judges that, so the
+	// server's complaint about it is no error.
+	missing bool
+}
+
+// outcome is what a put did, or would do.
+type outcome struct {
+	// after is as export would write it.
+	after    Resource
+	changed  bool
+	warnings []string
+}
+
+// Ref names a resource.
+type Ref struct{ Kind, Name string }
+
+func (r Ref) String() string { return strings.ToLower(r.Kind) + "/" + r.Name }
+
+func compareRefs(a, b Ref) int {
+	if a.Kind == b.Kind {
+		return strings.Compare(a.Name, b.Name)
+	}
+	names := kindNames()
+	return slices.Index(names, a.Kind) - slices.Index(names, b.Kind)
+}
+
+func kindNames() (names []string) {
+	for _, k := range kinds() {
+		names = append(names, k.name)
+	}
+	return names
+}
+
+func kindNamed(name string) (_ kind, found bool) {
+	if i := slices.Index(kindNames(), name); i >= 0 {
+		return kinds()[i], true
+	}
+	return kind{}, false
+}
+
+// inventory lists the wanted kinds only, since a user may lack the role to list another.
+func inventory(ctx context.Context, conn connection, wanted func(kind string) bool) (map[Ref]*stored, error) {
+	all := map[Ref]*stored{}
+	for _, k := range kinds() {
+		if !wanted(k.name) {
+			continue
+		}
+		listed, err := k.list(ctx, conn)
+		if err != nil {
+			return nil, err
+		}
+		for _, s := range listed {
+			all[s.Ref()] = s
+		}
+	}
+	return all, nil
+}

@@ -1,0 +1,60 @@
+package resource
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+)
+
+// order gives each step its wave: after the creation of all that it needs. Deletions come last,
+// and each after the deletions of those that need it.
+func order(steps []*step) (errs []error) {
+	byRef := map[Ref]*step{}
+	for _, s := range steps {
+		byRef[s.Change.Ref] = s
+	}
+	after := map[*step][]*step{}
+	for _, s := range steps {
+		for _, ref := range s.needs() {
+			switch needed := byRef[ref]; {
+			case needed == nil:
+			case needed.Action == Create:
+				after[s] = append(after[s], needed)
+			case needed.Action == Delete && s.Action == Delete:
+				after[needed] = append(after[needed], s)
+			}
+		}
+	}
+	const visiting = -1
+	var path []string
+	var visit func(*step) int
+	visit = func(s *step) int {
+		name := s.Change.String()
+		if s.wave == visiting && s.Action != Delete { // a circle can be deleted in any order
+			circle := strings.Join(path[slices.Index(path, name):], " needs ")
+			errs = append(errs, s.blame(fmt.Errorf("none can be created first, as %s needs %s: break the circle", circle, name)))
+		}
+		if s.wave != 0 {
+			return s.wave
+		}
+		s.wave, path = visiting, append(path, name)
+		wave := 1
+		if s.Action == Delete {
+			wave += len(steps)
+		}
+		for _, earlier := range after[s] {
+			wave = max(wave, visit(earlier)+1)
+		}
+		s.wave, path = wave, path[:len(path)-1]
+		return wave
+	}
+	for _, s := range steps {
+		visit(s)
+	}
+	return errs
+}
+
+func sortedRefs[V any](byRef map[Ref]V) []Ref {
+	return slices.SortedFunc(maps.Keys(byRef), compareRefs)
+}

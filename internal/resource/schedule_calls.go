@@ -1,0 +1,152 @@
+package resource
+
+import (
+	"bytes"
+	"context"
+	"crypto/rand"
+	"fmt"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/fieldmaskpb"
+
+	schedulev1 "github.com/muster/muster/gen/muster/schedule/v1"
+	"github.com/muster/muster/internal/apierr"
+	"github.com/muster/muster/internal/resource/strict"
+	"github.com/muster/muster/internal/timing"
+)
+
+func listSchedules(ctx context.Context, conn connection) (all []*stored, _ error) {
+	for token := ""; ; {
+		page, err := schedulev1.NewScheduleServiceClient(conn).ListSchedules(ctx, &schedulev1.ListSchedulesRequest{PageToken: token})
+		if err != nil {
+			return nil, err
+		}
+		for _, m := range page.GetSchedules() {
+			all = append(all, &stored{scheduleOf(m), m.GetManagedBy(), m.GetState() == schedulev1.State_STATE_ENDED, m})
+		}
+		if token = page.GetNextPageToken(); token == "" {
+			return all, nil
+		}
+	}
+}
+
+func (s *Schedule) put(ctx context.Context, r request) (outcome, error) {
+	wanted, _ := s.message(r.at) // check has passed
+	var old *schedulev1.Schedule
+	if r.stored != nil {
+		old = r.stored.message.(*schedulev1.Schedule)
+	}
+	if timing.IsCalendar(wanted.GetTrigger()) && s.Zone == "" && old.GetTrigger().GetZone() == "" {
+		return outcome{}, r.at.At(triggerFields()...).Errorf(
+			"a new calendar trigger needs a zone, so that the file means the same everywhere: add `zone: Europe/Berlin` or another IANA name, system or node")
+	}
+	response, err := s.send(ctx, r, wanted, old)
+	if err == nil {
+		result := outcome{scheduleOf(response.GetSchedule()), old == nil || response.GetSchedule().GetRevision() != old.GetRevision(), response.GetWarnings()}
+		if response.GetSchedule().GetState() == schedulev1.State_STATE_PENDING && wanted.GetStartTime() == nil && old != nil && !old.GetDefaultStart() {
+			result.warnings = append(result.warnings, "it still waits for its stored start, since the file gives none")
+		}
+		return result, nil
+	}
+	after := s.forecast(wanted, old)
+	changed := old == nil || !same(after, r.stored.Resource)
+	switch reason := apierr.Reason(err); {
+	case r.missing && (reason == "DESTINATION_NOT_FOUND" || reason == "TARGET_SCHEDULE_NOT_FOUND"):
+	case !changed && status.Code(err) == codes.PermissionDenied: // leaving a schedule alone needs no right to it
+	default:
+		return outcome{}, placeRefusal(err, r.at)
+	}
+	return outcome{after: after, changed: changed}, nil
+}
+
+type scheduleResponse interface {
+	GetSchedule() *schedulev1.Schedule
+	GetWarnings() []string
+}
+
+func (s *Schedule) send(ctx context.Context, r request, wanted, old *schedulev1.Schedule) (scheduleResponse, error) {
+	client := schedulev1.NewScheduleServiceClient(r.conn)
+	if old == nil {
+		wanted.ManagedBy = r.managedBy
+		return client.CreateSchedule(ctx, &schedulev1.CreateScheduleRequest{Schedule: wanted, RequestId: rand.Text(), ValidateOnly: r.validateOnly})
+	}
+	paths := []string{
+		"description", "statements", "trigger", "start_time", "duration", "catch_up", "splay",
+		"target", "timeout", "destinations", "save_empty", "track", "rollout",
+	}
+	if s.Paused != nil { // or else an emergency pause would last only until the next apply
+		paths = append(paths, "paused")
+	}
+	wanted.Etag = old.GetEtag()
+	return client.UpdateSchedule(ctx, &schedulev1.UpdateScheduleRequest{
+		Schedule: wanted, UpdateMask: &fieldmaskpb.FieldMask{Paths: paths}, ValidateOnly: r.validateOnly,
+	})
+}
+
+// forecast is the schedule as it would be, for when the server will not say.
+func (s *Schedule) forecast(wanted, old *schedulev1.Schedule) *Schedule {
+	m := proto.CloneOf(wanted)
+	if timing.IsCalendar(m.GetTrigger()) && s.Zone == "" {
+		m.Trigger.Zone = old.GetTrigger().GetZone()
+	}
+	if becomesOnce := s.Once && old.GetTrigger().GetOnce() == nil; m.GetStartTime() == nil && !becomesOnce {
+		m.StartTime, m.DefaultStart = old.GetStartTime(), old.GetDefaultStart()
+	}
+	if s.Paused == nil {
+		m.Paused = old.GetPaused()
+	}
+	return scheduleOf(m)
+}
+
+func same(a, b Resource) bool {
+	first, firstErr := JSON(a)
+	second, secondErr := JSON(b)
+	return firstErr == nil && secondErr == nil && bytes.Equal(first, second)
+}
+
+// placeRefusal points at the field that the server's reason is about.
+func placeRefusal(err error, at strict.Value) error {
+	message := status.Convert(err).Message()
+	switch apierr.Reason(err) {
+	case "INVALID_SQL":
+		return at.At("sql", "statements").Errorf("%s", message)
+	case "INVALID_TRIGGER":
+		return at.At(triggerFields()...).Errorf("%s", message)
+	case "INVALID_TARGET", "TARGET_SCHEDULE_NOT_FOUND":
+		return at.At("target").Errorf("%s", message)
+	case "DESTINATION_NOT_FOUND":
+		return at.At("to").Errorf("%s", message)
+	case "STALE_ETAG":
+		return at.Errorf("someone changed it meanwhile: apply again")
+	default:
+		return err
+	}
+}
+
+func deleteSchedule(ctx context.Context, conn connection, s *stored, validateOnly bool) error {
+	client, name := schedulev1.NewScheduleServiceClient(conn), s.Ref().Name
+	if !validateOnly {
+		_, err := client.DeleteSchedule(ctx, &schedulev1.DeleteScheduleRequest{Name: name})
+		return err
+	}
+	// A deletion has no validate_only, but an update that changes nothing needs the same rights.
+	_, err := client.UpdateSchedule(ctx, &schedulev1.UpdateScheduleRequest{
+		Schedule:   s.message.(*schedulev1.Schedule),
+		UpdateMask: &fieldmaskpb.FieldMask{Paths: []string{"description"}}, ValidateOnly: true,
+	})
+	return mayDelete(err)
+}
+
+// mayDelete keeps of a trial call's error only what a deletion would meet too.
+func mayDelete(err error) error {
+	switch {
+	case status.Code(err) == codes.PermissionDenied:
+		return &strict.Error{Message: fmt.Sprintf("--prune cannot delete it: %s", status.Convert(err).Message())}
+	case refused(err):
+		return nil
+	default:
+		return err
+	}
+}
