@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/rand"
 	"fmt"
+	"path"
 	"strings"
 
 	"google.golang.org/grpc/status"
@@ -25,6 +26,14 @@ type Destination struct {
 func (d *Destination) Ref() Ref { return Ref{destinationKind, d.Name} }
 
 func (d *Destination) needs() []Ref { return nil }
+
+func (d *Destination) claim() (what, value string) {
+	if !isFile(d.URL) {
+		return "", ""
+	}
+	_, file, _ := strings.Cut(d.URL, ":")
+	return "file", path.Clean(file)
+}
 
 func (d *Destination) check(at strict.Value) []error {
 	if d.URL == "" {

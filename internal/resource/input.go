@@ -20,6 +20,7 @@ type Input struct {
 	// partial is set if some document could not even be named. What the files lack is then unknown.
 	partial bool
 	seen    map[string]bool // real paths
+	claims  map[[2]string]Ref
 }
 
 type entry struct {
@@ -30,7 +31,7 @@ type entry struct {
 
 // Of makes an input of resources that were built in Go.
 func Of(resources ...Resource) *Input {
-	in := &Input{byRef: map[Ref]*entry{}, seen: map[string]bool{}}
+	in := &Input{byRef: map[Ref]*entry{}, seen: map[string]bool{}, claims: map[[2]string]Ref{}}
 	for _, r := range resources {
 		in.add(r, strict.Value{}, nil)
 	}
@@ -135,5 +136,19 @@ func (in *Input) add(r Resource, at strict.Value, decodeErr error) {
 		in.errs = append(in.errs, e.blame(at.At("name").Errorf("the name is taken by %s: rename or remove one", cmp.Or(first.at.Position(), "another"))))
 	default:
 		in.entries, in.byRef[ref] = append(in.entries, e), e
+		in.claim(e)
+	}
+}
+
+func (in *Input) claim(e *entry) {
+	r, ok := e.Resource.(exclusive)
+	if !ok {
+		return
+	}
+	what, value := r.claim()
+	if other, taken := in.claims[[2]string{what, value}]; taken {
+		in.errs = append(in.errs, e.blame(e.at.Errorf("%s has the same %s: give each its own", other, what)))
+	} else if value != "" {
+		in.claims[[2]string{what, value}] = e.Ref()
 	}
 }

@@ -44,6 +44,13 @@ type Resource interface {
 	put(context.Context, request) (outcome, error)
 }
 
+// exclusive is a Resource that has something besides its name which no other may have. The server
+// would notice a clash only after it had created the first.
+type exclusive interface {
+	// claim is such as ("file", "out.jsonl"), or has no value.
+	claim() (what, value string)
+}
+
 // stored is a resource on the server.
 type stored struct {
 	// Resource is as export writes it, so it has no secret.

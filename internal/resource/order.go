@@ -12,16 +12,16 @@ import (
 func order(steps []*step) (errs []error) {
 	byRef := map[Ref]*step{}
 	for _, s := range steps {
-		byRef[s.Change.Ref] = s
+		byRef[s.Ref] = s
 	}
 	after := map[*step][]*step{}
 	for _, s := range steps {
 		for _, ref := range s.needs() {
 			switch needed := byRef[ref]; {
-			case needed == nil:
+			case needed == nil, needed == s: // the server says so better
 			case needed.Action == Create:
 				after[s] = append(after[s], needed)
-			case needed.Action == Delete && s.Action == Delete:
+			case needed.Action == Delete && s.Action == Delete && !s.stored.ended:
 				after[needed] = append(after[needed], s)
 			}
 		}
@@ -30,10 +30,10 @@ func order(steps []*step) (errs []error) {
 	var path []string
 	var visit func(*step) int
 	visit = func(s *step) int {
-		name := s.Change.String()
-		if s.wave == visiting && s.Action != Delete { // a circle can be deleted in any order
-			circle := strings.Join(path[slices.Index(path, name):], " needs ")
-			errs = append(errs, s.blame(fmt.Errorf("none can be created first, as %s needs %s: break the circle", circle, name)))
+		name := s.String()
+		if s.wave == visiting {
+			circle := strings.Join(path[slices.Index(path, name):], ", which waits for ")
+			errs = append(errs, s.blame(fmt.Errorf("cannot %s %s, which waits for %s: break the circle", s.Action, circle, name)))
 		}
 		if s.wave != 0 {
 			return s.wave

@@ -91,7 +91,7 @@ func (in *Input) Plan(ctx context.Context, conn grpc.ClientConnInterface, option
 		deletions, pruneErrs := in.prune(existing, options.ManagedBy)
 		p.steps, errs = append(p.steps, deletions...), append(errs, pruneErrs...)
 	}
-	slices.SortFunc(p.steps, func(a, b *step) int { return compareRefs(a.Change.Ref, b.Change.Ref) })
+	slices.SortFunc(p.steps, func(a, b *step) int { return compareRefs(a.Ref, b.Ref) })
 	_, refusals, err := p.perform(ctx, p.steps, true)
 	if err != nil {
 		return nil, err

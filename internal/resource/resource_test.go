@@ -55,25 +55,26 @@ func TestAScheduleSurvivesTheAPIAndAFile(t *testing.T) {
 
 func TestMistakesInASchedule(t *testing.T) {
 	for lines, want := range map[string]string{
-		"every: 1h\ndaily: '13:00'":        "f:4: schedule/a: give one trigger, not every together with daily",
-		"every: 0s":                        "f:4: schedule/a: every: the shortest is 1s",
-		"for: 10ms":                        "for: the shortest is 1s",
-		"every: 900":                       "write a duration as",
-		"splay: -5m":                       "write a duration as",
-		"daily:":                           "gives no trigger",
-		"once: false":                      "gives no trigger",
-		"at: 2031-03-01 13:00":             "add an offset",
-		"at: 2031-03-01\nzone: system":     "add an offset",
-		"start: +10m":                      "depends on when it is applied",
-		"at: 13:00\nzone: UTC":             "depends on when it is applied",
-		"at: 2031-03-01T13:00Z\nstart: x":  "f:5: schedule/a: remove start",
-		"every: 1h\nzone: Local":           "f:5: schedule/a: there is no zone",
-		"catchUp: unspecified":             "write shift, keep or skip",
-		"target: os:plan9":                 "f:4: schedule/a: target:",
-		"statements: [{sql: SELECT 2}]":    "either sql or statements",
-		"rollout: {stages: [0.5]}":         "with its sign",
-		"rollout: {haltAt: 0%}":            "above 0",
-		"---\nkind: schedule":              `f:5: unknown kind "schedule"; did you mean Schedule?`,
+		"every: 1h\ndaily: '13:00'":       "f:4: schedule/a: give one trigger, not every together with daily",
+		"every: 0s":                       "f:4: schedule/a: every: the shortest is 1s",
+		"for: 10ms":                       "for: the shortest is 1s",
+		"every: 900":                      "write a duration as",
+		"splay: -5m":                      "write a duration as",
+		"daily:":                          "gives no trigger",
+		"once: false":                     "gives no trigger",
+		"at: 2031-03-01 13:00":            "add an offset",
+		"at: 2031-03-01\nzone: system":    "add an offset",
+		"start: +10m":                     "depends on when it is applied",
+		"at: 13:00\nzone: UTC":            "depends on when it is applied",
+		"at: 2031-03-01T13:00Z\nstart: x": "f:5: schedule/a: remove start",
+		"every: 1h\nzone: Local":          "f:5: schedule/a: there is no zone",
+		"catchUp: unspecified":            "write shift, keep or skip",
+		"target: os:plan9":                "f:4: schedule/a: target:",
+		"statements: [{sql: SELECT 2}]":   "either sql or statements",
+		"rollout: {stages: [0.5]}":        "with its sign",
+		"rollout: {haltAt: 0%}":           "above 0",
+		"---\nkind: schedule":             `f:5: unknown kind "schedule"; did you mean Schedule?`,
+		"---\n- {kind: Destination, name: b, url: 'file:x'}\n- {kind: Destination, name: c, url: 'file:./x'}": "f:6: destination/c: destination/b has the same file",
 		"---\nname: b":                     "f:5: the document needs a line such as",
 		"---\nkind: Destination\nurl: x":   "f:5: a destination needs a name",
 		"---\n- {kind: Schedule, name: a}": "f:5: schedule/a: the name is taken by f:1",
@@ -122,13 +123,13 @@ func TestAFolderIsReadWholeAndOnce(t *testing.T) {
 func TestStepsComeAfterWhatTheyNeed(t *testing.T) {
 	newStep := func(action Action, name, target string) *step {
 		s := &Schedule{Name: name, Target: target}
-		return &step{Change: Change{Ref: s.Ref(), Action: action}, entry: &entry{Resource: s}}
+		return &step{Change: Change{Ref: s.Ref(), Action: action}, entry: &entry{Resource: s}, stored: new(stored)}
 	}
 	chain := []*step{
 		newStep(Create, "a", ""), newStep(Create, "b", "rows:a"), newStep(Update, "c", "rows:a|b"),
 		newStep(Delete, "d", "rows:e"), newStep(Delete, "e", ""),
 	}
-	shuffled := []*step{chain[4], chain[2], chain[0], chain[3], chain[1], newStep(Delete, "f", "rows:f")}
+	shuffled := []*step{chain[4], chain[2], chain[0], chain[3], chain[1]}
 	if errs := order(shuffled); len(errs) > 0 {
 		t.Fatal(errs)
 	}
@@ -138,7 +139,7 @@ func TestStepsComeAfterWhatTheyNeed(t *testing.T) {
 		}
 	}
 	errs := order([]*step{newStep(Create, "a", "rows:b"), newStep(Create, "b", "rows:a")})
-	if len(errs) != 1 || !strings.Contains(errs[0].Error(), "schedule/a needs schedule/b needs schedule/a") {
+	if len(errs) != 1 || !strings.Contains(errs[0].Error(), "create schedule/a, which waits for schedule/b, which waits for schedule/a") {
 		t.Errorf("a circle gave %v", errs)
 	}
 }

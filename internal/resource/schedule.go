@@ -18,6 +18,7 @@ import (
 const (
 	scheduleKind   = "Schedule"
 	defaultTimeout = Duration(time.Minute)
+	defaultHaltAt  = Percent(10)
 	catchUpPrefix  = "CATCH_UP_"
 )
 
@@ -213,7 +214,10 @@ func scheduleOf(m *schedulev1.Schedule) *Schedule {
 		s.Paused = new(true)
 	}
 	if rollout := m.GetRollout(); rollout != nil {
-		s.Rollout = &Rollout{HaltAt: Percent(rollout.GetHaltPercent())}
+		s.Rollout = new(Rollout)
+		if haltAt := Percent(rollout.GetHaltPercent()); haltAt != defaultHaltAt {
+			s.Rollout.HaltAt = haltAt
+		}
 		for _, stage := range rollout.GetStages() {
 			s.Rollout.Stages = append(s.Rollout.Stages, Percent(stage))
 		}

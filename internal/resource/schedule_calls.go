@@ -1,10 +1,10 @@
 package resource
 
 import (
-	"bytes"
 	"context"
 	"crypto/rand"
 	"fmt"
+	"slices"
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
@@ -50,15 +50,10 @@ func (s *Schedule) put(ctx context.Context, r request) (outcome, error) {
 		}
 		return result, nil
 	}
-	after := s.forecast(wanted, old)
-	changed := old == nil || !same(after, r.stored.Resource)
-	switch reason := apierr.Reason(err); {
-	case r.missing && (reason == "DESTINATION_NOT_FOUND" || reason == "TARGET_SCHEDULE_NOT_FOUND"):
-	case !changed && status.Code(err) == codes.PermissionDenied: // leaving a schedule alone needs no right to it
-	default:
-		return outcome{}, placeRefusal(err, r.at)
+	if reason := apierr.Reason(err); r.missing && (reason == "DESTINATION_NOT_FOUND" || reason == "TARGET_SCHEDULE_NOT_FOUND") {
+		return outcome{after: s.forecast(wanted, old), changed: true}, nil
 	}
-	return outcome{after: after, changed: changed}, nil
+	return outcome{}, placeRefusal(err, r.at)
 }
 
 type scheduleResponse interface {
@@ -85,7 +80,7 @@ func (s *Schedule) send(ctx context.Context, r request, wanted, old *schedulev1.
 	})
 }
 
-// forecast is the schedule as it would be, for when the server will not say.
+// forecast is the schedule as it would be, for a diff when the server cannot say yet.
 func (s *Schedule) forecast(wanted, old *schedulev1.Schedule) *Schedule {
 	m := proto.CloneOf(wanted)
 	if timing.IsCalendar(m.GetTrigger()) && s.Zone == "" {
@@ -97,13 +92,11 @@ func (s *Schedule) forecast(wanted, old *schedulev1.Schedule) *Schedule {
 	if s.Paused == nil {
 		m.Paused = old.GetPaused()
 	}
+	slices.Sort(m.Destinations)
+	if stages := m.GetRollout().GetStages(); len(stages) > 0 && stages[len(stages)-1] < 100 {
+		m.Rollout.Stages = append(m.Rollout.Stages, 100)
+	}
 	return scheduleOf(m)
-}
-
-func same(a, b Resource) bool {
-	first, firstErr := JSON(a)
-	second, secondErr := JSON(b)
-	return firstErr == nil && secondErr == nil && bytes.Equal(first, second)
 }
 
 // placeRefusal points at the field that the server's reason is about.
@@ -131,9 +124,9 @@ func deleteSchedule(ctx context.Context, conn connection, s *stored, validateOnl
 		_, err := client.DeleteSchedule(ctx, &schedulev1.DeleteScheduleRequest{Name: name})
 		return err
 	}
-	// A deletion has no validate_only, but an update that changes nothing needs the same rights.
+	// A deletion has no validate_only, but an update needs the same rights.
 	_, err := client.UpdateSchedule(ctx, &schedulev1.UpdateScheduleRequest{
-		Schedule:   s.message.(*schedulev1.Schedule),
+		Schedule:   &schedulev1.Schedule{Name: name, Description: rand.Text()},
 		UpdateMask: &fieldmaskpb.FieldMask{Paths: []string{"description"}}, ValidateOnly: true,
 	})
 	return mayDelete(err)

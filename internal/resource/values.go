@@ -58,7 +58,7 @@ func (p *Percent) UnmarshalText(text []byte) error {
 
 // parseTime reads a time that is the same instant on every machine and every day.
 func parseTime(text, zoneName string) (time.Time, error) {
-	wall, hasOffset, ok := command.ParseDate(strings.TrimSpace(text), time.UTC)
+	wall, hasOffset, ok := command.ParseDate(strings.TrimSpace(text))
 	switch {
 	case !ok:
 		return wall, errors.New("write a date and time such as 2027-03-01T13:00:00Z; a file cannot have one that depends on when it is applied")

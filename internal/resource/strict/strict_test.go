@@ -59,7 +59,7 @@ func TestEverySpellingGivesTheSameValue(t *testing.T) {
 func TestMistakesAreNamedWithTheirLines(t *testing.T) {
 	for text, want := range map[string]string{
 		"name: a\nsave_empty: true":      `f:2: unknown field "save_empty"; did you mean saveEmpty?`,
-		"users:\n- name: a\n- nmae: b":   `f:3: users[1]: unknown field "nmae"; did you mean name?`,
+		"users:\n- name: a\n- naem: b":   `f:3: users[1]: unknown field "naem"; did you mean name?`,
 		"users: [{colour: red}]":         `f:1: users[0]: unknown field "colour"; the fields are name`,
 		"name: a\ncount: 1\nname: b":     `f:3: "name" is already on line 1`,
 		"{\"name\": 1,\n\"name\": 2}":    `f:2: "name" is already on line 1`,
