@@ -24,6 +24,8 @@ func Root() *cobra.Command {
 		command.Group("schedule", "Manage schedules",
 			scheduleCreateCommand(c), scheduleListCommand(c), scheduleShowCommand(c), scheduleUpdateCommand(c),
 			schedulePauseCommand(c), scheduleResumeCommand(c), scheduleRunCommand(c), scheduleDeleteCommand(c), schedulePreviewCommand(c)),
+		applyCommand(c),
+		exportCommand(c),
 		statusCommand(c),
 		configCommand(c),
 		resultsCommand(c),

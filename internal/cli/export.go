@@ -1,0 +1,57 @@
+package cli
+
+import (
+	"context"
+	"errors"
+
+	"github.com/spf13/cobra"
+
+	"github.com/muster/muster/internal/output"
+	"github.com/muster/muster/internal/resource"
+)
+
+func exportCommand(client *client) *cobra.Command {
+	return &cobra.Command{
+		Use:     "export [KIND | KIND/NAME]...",
+		Short:   "Print schedules and destinations as files for apply, without secrets",
+		Example: "  muster export > fleet.yaml\n  muster export schedule/ports destinations -o json",
+		RunE: client.run(func(ctx context.Context, c *call, args []string) (err error) {
+			if c.format == output.CSV {
+				return errors.New("documents do not fit in CSV: use -o yaml, json or jsonl")
+			}
+			chosen := make([]resource.Ref, len(args))
+			for i, arg := range args {
+				if chosen[i], err = resource.ParseRef(arg); err != nil {
+					return err
+				}
+			}
+			resources, ended, err := resource.Export(ctx, c.conn, chosen...)
+			switch {
+			case err != nil:
+				return err
+			case len(ended) > 0:
+				c.notef("Left out what has ended (%d). Name one to export it: muster export %s", len(ended), ended[0])
+			case len(resources) == 0:
+				c.notef("There is nothing to export.")
+			}
+			return c.printDocuments(resources)
+		}),
+	}
+}
+
+func (c *call) printDocuments(resources []resource.Resource) error {
+	if c.format == output.Table || c.format == output.YAML {
+		return resource.WriteYAML(c.OutOrStdout(), resources...)
+	}
+	printer := c.printer(output.List)
+	for _, r := range resources {
+		line, err := resource.JSON(r)
+		if err == nil {
+			_, err = printer.Write(append(line, '\n'))
+		}
+		if err != nil {
+			return printer.Close(err)
+		}
+	}
+	return printer.Close(nil)
+}
