@@ -6,8 +6,10 @@ import (
 	"io"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
+	"unicode"
 
 	"go.yaml.in/yaml/v3"
 
@@ -79,18 +81,39 @@ func parseYAML(file, text string) (documents []Value, _ error) {
 	}
 }
 
-var yamlMessage = regexp.MustCompile(`(?s)^(?:yaml: )?(?:line (\d+): )?(.*)`)
+var (
+	yamlMessage = regexp.MustCompile(`(?s)^(?:yaml: )?(?:line (\d+): )?(.*)`)
+	// noBreakSpace finds one where YAML needs a space, as in text copied from a web page.
+	noBreakSpace = regexp.MustCompile(`^[ -]*(\w+:?)?\x{a0}`)
+)
 
 // syntaxError adds the usual cause to the parser's words, which name only the symptom.
 func syntaxError(file string, lines []string, err error) error {
 	match := yamlMessage.FindStringSubmatch(err.Error())
-	line, _ := strconv.Atoi(match[1]) // 0 if it names none
 	message := match[2]
 	has := func(words string) bool { return strings.Contains(message, words) }
+	find := func(test func(line string) bool) int { return slices.IndexFunc(lines, test) + 1 }
+	line, _ := strconv.Atoi(match[1])
+	switch { // for the errors that come without a line
+	case has("control characters"):
+		return &Error{file, find(func(line string) bool { return strings.ContainsFunc(line, isControl) }),
+			`there is a control character: remove it, or write it as "\x1b" in double quotes`}
+	case has("unknown anchor '"):
+		line = find(func(line string) bool { return strings.Contains(line, "*"+strings.Split(message, "'")[1]) })
+	case line == 0:
+		line = 1
+	}
+	// The parser may notice a line late.
+	oddSpace := slices.IndexFunc(lines[:min(line+1, len(lines))], noBreakSpace.MatchString) + 1
+	text := strings.TrimLeft(lines[min(max(line, 1), len(lines))-1], " ")
 	var advice string
 	switch {
-	case has("tab character"), line > 0 && line <= len(lines) && strings.HasPrefix(strings.TrimLeft(lines[line-1], " "), "\t"):
+	case oddSpace > 0 && oddSpace >= line-1:
+		line, advice = oddSpace, "replace the no-break space with a plain one"
+	case has("tab character"), strings.HasPrefix(text, "\t"):
 		advice = "indent with spaces, not tabs"
+	case strings.HasPrefix(text, "```"):
+		advice = "remove the Markdown fence"
 	case has("mapping values are not allowed"):
 		advice = `check the indentation, and put quotes around a value that has ": " in it`
 	case has("cannot start any token"), has("alphabetic or numeric"), has("unknown anchor"):
@@ -102,3 +125,5 @@ func syntaxError(file string, lines []string, err error) error {
 	}
 	return &Error{file, line, fmt.Sprintf("not valid YAML (%s): %s", message, advice)}
 }
+
+func isControl(r rune) bool { return r != '\t' && unicode.IsControl(r) }
