@@ -1,0 +1,23 @@
+package sqlcheck
+
+import "strings"
+
+// Split cuts sql after each semicolon that ends a statement. It leaves out what holds only space,
+// comments and semicolons.
+func Split(sql string) (statements []string) {
+	start, begun := 0, false
+	for at, word := range tokens(sql, 0) {
+		if word != ";" {
+			begun = true
+			continue
+		}
+		if begun {
+			statements = append(statements, strings.TrimSpace(sql[start:at+1]))
+		}
+		start, begun = at+1, false
+	}
+	if begun {
+		statements = append(statements, strings.TrimSpace(sql[start:]))
+	}
+	return statements
+}
