@@ -1,0 +1,84 @@
+package importer
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"path/filepath"
+	"regexp"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/muster/muster/internal/textfile"
+)
+
+// maxFile has room for the export of many thousand queries.
+const maxFile = 16 << 20
+
+var (
+	// jsonStart passes over #, which begins a comment in both formats.
+	jsonStart = regexp.MustCompile(`^(?:\s|#[^\n]*\n)*(?:[{\[]|/[/*])`)
+	yamlLine  = regexp.MustCompile(`^(?:yaml: )?(?:unmarshal errors:\s+)?(?:line (\d+): )?`)
+)
+
+// load gives a file's documents, without the empty ones.
+func (f *findings) load(path string) (documents []value, err error) {
+	text, err := textfile.ReadUpTo(path, maxFile)
+	if err != nil {
+		return nil, err
+	}
+	var nodes []*yaml.Node
+	if ext := strings.ToLower(filepath.Ext(path)); ext != ".yml" && ext != ".yaml" && jsonStart.MatchString(text) {
+		nodes, err = f.parseJSON(path, text)
+	} else {
+		nodes, err = parseYAML(path, text)
+	}
+	if err != nil {
+		return nil, err
+	}
+	for _, node := range nodes {
+		if document := (value{found: f, place: Place{File: path}}).child("the document", node); !document.absent() {
+			documents = append(documents, document)
+		}
+	}
+	if len(documents) == 0 {
+		f.notes = append(f.notes, Note{Place{path, 1}, "the file is empty"})
+	}
+	return documents, nil
+}
+
+func parseYAML(path, text string) (nodes []*yaml.Node, err error) {
+	for decoder := yaml.NewDecoder(strings.NewReader(text)); ; {
+		var document yaml.Node
+		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
+			return nodes, nil
+		} else if err != nil {
+			return nil, fmt.Errorf("%w%s", yamlError(Place{path, 1}, err), likelyCause(text))
+		}
+		nodes = append(nodes, document.Content...)
+	}
+}
+
+// likelyCause names what pasting leaves in a file, and the parser's messages do not mention.
+func likelyCause(text string) string {
+	for i, line := range strings.Split(text, "\n") {
+		switch line = strings.TrimLeft(line, " "); {
+		case strings.HasPrefix(line, "\t"):
+			return fmt.Sprintf("; line %d is indented with a tab: use spaces", i+1)
+		case strings.HasPrefix(line, "\u00a0"), strings.Contains(line, ":\u00a0"):
+			return fmt.Sprintf("; line %d has a no-break space: use a plain one", i+1)
+		case i == 0 && strings.HasPrefix(line, "```"):
+			return "; remove the ``` lines around the text"
+		}
+	}
+	return ""
+}
+
+// yamlError moves the line in the parser's message, if it has one, to the front.
+func yamlError(place Place, err error) error {
+	match := yamlLine.FindStringSubmatch(err.Error())
+	_, _ = fmt.Sscan(match[1], &place.Line) // or else place stands
+	cause, _, _ := strings.Cut(err.Error()[len(match[0]):], "\n")
+	return fmt.Errorf("%s: invalid YAML: %s", place, cause)
+}
