@@ -26,6 +26,7 @@ func Root() *cobra.Command {
 			schedulePauseCommand(c), scheduleResumeCommand(c), scheduleRunCommand(c), scheduleDeleteCommand(c), schedulePreviewCommand(c)),
 		applyCommand(c),
 		exportCommand(c),
+		importCommand(c),
 		statusCommand(c),
 		configCommand(c),
 		resultsCommand(c),
