@@ -35,6 +35,9 @@ func TestBenchmark(t *testing.T) {
 				t.Errorf("got %+v", r)
 			}
 		})
+		t.Run("trials", func(t *testing.T) { testTrials(ctx, t, p) })
+		t.Run("the checks of enrolled fleets can fail", func(t *testing.T) { testEnrolledChecks(ctx, t, p) })
+		t.Run("the checks of live queries can fail", func(t *testing.T) { testLiveChecks(ctx, t, p) })
 		return p.withProduct(ctx, workload{nodes: 10, runs: 3}, func(ctx context.Context, m *product) error {
 			r, err := m.completeRuns(ctx, interval{runs: 1, cpu: 1, elapsed: 1})
 			if err != nil {
@@ -73,20 +76,14 @@ func interruptAndResend(ctx context.Context, m *product) error {
 
 // checksCanFail spoils, in turn, the list of what was sent and the file of a real run.
 func checksCanFail(ctx context.Context, t *testing.T, m *product) error {
-	expect := func(err error, want string) {
-		t.Helper()
-		if err == nil || !strings.Contains(err.Error(), want) {
-			t.Errorf("got %v, want an error with %q", err, want)
-		}
-	}
 	sent := m.fleet.Sent()
 	for want, claimed := range map[string][]ids.Run{
-		"missing":        append(slices.Clone(sent), ids.Run{Schedule: 1, Round: 1, Node: 1}),
+		"missing":        append(slices.Clone(sent), ids.Run{Schedule: sent[0].Schedule, Round: 1, Node: 1}),
 		"never sent":     sent[1:],
 		"executed again": append(slices.Clone(sent), sent[0]),
 	} {
-		expect(m.checkHistory(ctx, claimed), want)
-		expect(m.file.Check(claimed), want)
+		expect(t, m.checkHistory(ctx, claimed), want)
+		expect(t, m.file.Check(claimed), want)
 	}
 
 	text, err := os.ReadFile(m.file.Path)
@@ -103,10 +100,17 @@ func checksCanFail(ctx context.Context, t *testing.T, m *product) error {
 		if err := os.WriteFile(file.Path, spoilt, 0o600); err != nil {
 			return err
 		}
-		expect(file.Check(sent), want)
+		expect(t, file.Check(sent), want)
 	}
 	if _, rows, _ := bytes.Cut(first, []byte(`"rows":`)); len(rows) < 1900 || len(rows) > 2300 {
 		t.Errorf("the standard result has %d bytes as JSON", len(rows))
 	}
 	return nil
+}
+
+func expect(t *testing.T, err error, want string) {
+	t.Helper()
+	if err == nil || !strings.Contains(err.Error(), want) {
+		t.Errorf("got %v, want an error with %q", err, want)
+	}
 }

@@ -2,16 +2,12 @@ package main
 
 import (
 	"context"
-	"fmt"
 	"math"
-	"net"
-	"path/filepath"
 	"time"
 
 	"github.com/muster/muster/bench/child"
 	"github.com/muster/muster/bench/floor"
 	"github.com/muster/muster/bench/load"
-	"github.com/muster/muster/internal/identity"
 )
 
 // report is the cost of a complete run beside the floor. Counts are of the measured interval.
@@ -57,23 +53,7 @@ func (p programs) completeRuns(ctx context.Context, w workload) (r report, err e
 }
 
 func (p programs) measureFloor(ctx context.Context, w workload) (measured interval, err error) {
-	err = child.With(ctx, func(ctx context.Context, g *child.Group) error {
-		keys := identity.Keys(filepath.Join(g.Dir, "keys"))
-		if err := keys.Create(identity.Wanted{}); err != nil {
-			return err
-		}
-		address, err := g.Listen(ctx, "floor", p.self, func(a *net.TCPAddr) []string {
-			return []string{serveWord, "floor", a.String(), string(keys)}
-		})
-		if err != nil {
-			return err
-		}
-		clients, err := floor.Connect(ctx, address, keys, w.nodes)
-		if err != nil {
-			return err
-		}
-		defer clients.Close()
-		defer clients.Start(ctx, w.turns(), g.Fail)()
+	err = p.withFloor(ctx, w, func(ctx context.Context, g *child.Group, clients *floor.Clients) error {
 		if err := w.warmUp(ctx, clients.Gate); err != nil {
 			return err
 		}
@@ -91,26 +71,17 @@ func (m *product) completeRuns(ctx context.Context, least interval) (report, err
 	if err := prepare(ctx); err != nil {
 		return report{}, err
 	}
-	if err := m.toggleProfile(); err != nil {
-		return report{}, err
-	}
+	var measured interval
 	before, warmUp := m.fleet.Counts(), m.fleet.Gate.Counts().Sent
-	measured, err := m.measure(ctx, m.group, m.fleet.Gate, func() error { return m.drain(ctx) })
-	if err != nil {
+	if err := m.profiled(func() (err error) {
+		measured, err = m.measure(ctx, m.group, m.fleet.Gate, func() error { return m.drain(ctx) })
+		return err
+	}); err != nil {
 		return report{}, err
 	}
 	after := m.fleet.Counts()
-	if err := m.toggleProfile(); err != nil {
+	if err := m.checkArrival(ctx); err != nil {
 		return report{}, err
-	}
-
-	m.stopFleet()
-	sent := m.fleet.Sent()
-	if err := m.checkHistory(ctx, sent); err != nil {
-		return report{}, fmt.Errorf("history: %w", err)
-	}
-	if err := m.file.Check(sent); err != nil {
-		return report{}, fmt.Errorf("the destination's file: %w", err)
 	}
 	lines, err := m.file.Lines()
 	return report{

@@ -10,6 +10,8 @@ import (
 	"strconv"
 
 	"github.com/muster/muster/bench/child"
+	"github.com/muster/muster/bench/floor"
+	"github.com/muster/muster/internal/identity"
 	"github.com/muster/muster/internal/mesh"
 )
 
@@ -77,4 +79,27 @@ func (p programs) deploySplit(ctx context.Context, g *child.Group, data string) 
 func (p programs) startServer(ctx context.Context, g *child.Group, name, data string, flags ...string) error {
 	_, err := g.Start(ctx, name, p.muster, append([]string{"server", "--data", data, "--listen", anyPort, "--node-listen", anyPort}, flags...)...)
 	return err
+}
+
+// withFloor calls work with the floor's server, and clients that have started.
+func (p programs) withFloor(ctx context.Context, w workload, work func(context.Context, *child.Group, *floor.Clients) error) error {
+	return child.With(ctx, func(ctx context.Context, g *child.Group) error {
+		keys := identity.Keys(filepath.Join(g.Dir, "keys"))
+		if err := keys.Create(identity.Wanted{}); err != nil {
+			return err
+		}
+		address, err := g.Listen(ctx, "floor", p.self, func(a *net.TCPAddr) []string {
+			return []string{serveWord, "floor", a.String(), string(keys)}
+		})
+		if err != nil {
+			return err
+		}
+		clients, err := floor.Connect(ctx, address, keys, w.nodes)
+		if err != nil {
+			return err
+		}
+		defer clients.Close()
+		defer clients.Start(ctx, w.turns(), g.Fail)()
+		return work(ctx, g, clients)
+	})
 }

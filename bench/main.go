@@ -5,6 +5,7 @@ import (
 	"context"
 	"os"
 	"runtime/debug"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -17,6 +18,7 @@ func main() { os.Exit(command.Main(root())) }
 func root() *cobra.Command {
 	var w workload
 	var format output.Format
+	var only []string
 
 	// The generator shares the cores with the servers, so it trades memory for CPU. They do not.
 	generate := func(*cobra.Command, []string) error {
@@ -44,7 +46,6 @@ func root() *cobra.Command {
 	flags.IntVar(&w.rate, "rate", 0, "`runs` a second over all nodes, at most one a node (default: flat out)")
 	flags.IntVar(&w.runs, "runs", 0, "how many `runs` of each node to measure (default: 5 flat out, and 10 s or more at a rate)")
 	flags.BoolVar(&w.split, "split", false, "run each service as a process, on redis-server and a NATS server")
-	flags.StringVar(&w.profile, "profile", "", "write a CPU profile of the server over the measured interval to this `file`")
 
 	all := &cobra.Command{
 		Use:     "all",
@@ -53,13 +54,19 @@ func root() *cobra.Command {
 		PreRunE: generate,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			return withPrograms(cmd.Context(), func(ctx context.Context, p programs) error {
-				return printTable(ctx, p.rows(w.nodes), format, cmd.OutOrStdout(), cmd.ErrOrStderr())
+				chosen, err := choose(p.trials(w), only, w.profile != "")
+				if err != nil {
+					return err
+				}
+				return printTable(ctx, chosen, format, cmd.OutOrStdout(), cmd.ErrOrStderr())
 			})
 		},
 	}
+	all.Flags().StringSliceVar(&only, "only", nil, "run only the trials with these `names`, of "+strings.Join(names(programs{}.trials(w)), ", "))
 
 	cmd := command.Group("bench", "Measure Muster on this machine, over loopback", run, all, serveCommand())
 	cmd.PersistentFlags().IntVar(&w.nodes, "nodes", 10_000, "the `number` of simulated nodes")
+	cmd.PersistentFlags().StringVar(&w.profile, "profile", "", "write a CPU profile of the server over the measured interval to this `file`")
 	command.Output(cmd.PersistentFlags(), &format)
 	return cmd
 }

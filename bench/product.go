@@ -4,9 +4,9 @@ import (
 	"context"
 	"fmt"
 	"path/filepath"
+	"slices"
 	"time"
 
-	"google.golang.org/grpc"
 	"google.golang.org/protobuf/types/known/durationpb"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
@@ -14,10 +14,8 @@ import (
 	"github.com/muster/muster/bench/child"
 	"github.com/muster/muster/bench/load"
 	"github.com/muster/muster/bench/simulator"
-	nodev1 "github.com/muster/muster/gen/muster/node/v1"
 	resultsv1 "github.com/muster/muster/gen/muster/results/v1"
 	schedulev1 "github.com/muster/muster/gen/muster/schedule/v1"
-	"github.com/muster/muster/internal/clientconfig"
 	"github.com/muster/muster/internal/ids"
 )
 
@@ -29,37 +27,34 @@ const (
 
 // product is a running Muster with a file destination and an enrolled fleet.
 type product struct {
+	*deployment
 	workload
-	group         *child.Group
-	admin         *grpc.ClientConn
-	file          arrival.File
+	// file is the destination's, and printed has the output of every live query.
+	file, printed arrival.File
 	fleet         *simulator.Fleet
-	schedules     []string
+	schedules     []string    // by uid
+	queries       int         // how many live ones have run
 	empty         child.Usage // before any node enrolled
-	toggleProfile func() error
 	stopFleet     func()
 }
 
 // withProduct calls work with a product whose nodes have no session yet.
 func (p programs) withProduct(ctx context.Context, w workload, work func(context.Context, *product) error) error {
-	return child.With(ctx, func(ctx context.Context, g *child.Group) (err error) {
-		data := filepath.Join(g.Dir, "data")
-		m := &product{workload: w, group: g, file: arrival.File{Path: filepath.Join(data, destinationFile)}, stopFleet: func() {}}
-		if m.toggleProfile, err = p.deploy(ctx, g, w, data); err != nil {
-			return err
-		}
-		var config clientconfig.Config
-		if err := load.Succeed(ctx, "start muster", func() (err error) {
-			config, err = clientconfig.Load(filepath.Join(data, clientconfig.FileName))
+	return p.withDeployment(ctx, w, func(ctx context.Context, d *deployment) (err error) {
+		m := &product{deployment: d, workload: w, stopFleet: func() {}}
+		m.file.Path, m.printed.Path = filepath.Join(d.data, destinationFile), filepath.Join(d.group.Dir, "printed.jsonl")
+		if err := load.Succeed(ctx, "create the destination", func() error {
+			_, err := resultsv1.NewDestinationServiceClient(m.admin).CreateDestination(ctx, &resultsv1.CreateDestinationRequest{
+				Destination: &resultsv1.Destination{Name: destination, Url: "file:" + destinationFile}, RequestId: destination,
+			})
 			return err
 		}); err != nil {
 			return err
 		}
-		if m.admin, err = config.Dial(); err != nil {
+		if m.empty, err = m.group.Usage(); err != nil {
 			return err
 		}
-		defer m.admin.Close()
-		if err := m.enrol(ctx); err != nil {
+		if m.fleet, err = simulator.Enrol(ctx, d.token, m.nodes); err != nil {
 			return err
 		}
 		defer m.fleet.Close()
@@ -68,54 +63,50 @@ func (p programs) withProduct(ctx context.Context, w workload, work func(context
 	})
 }
 
-// enrol repeats its calls, like addSchedules, since separate services come up in any order.
-func (m *product) enrol(ctx context.Context) (err error) {
-	var token *nodev1.CreateJoinTokenResponse
-	if err := load.Succeed(ctx, "create the destination and a join token", func() (err error) {
-		if _, err = resultsv1.NewDestinationServiceClient(m.admin).CreateDestination(ctx, &resultsv1.CreateDestinationRequest{
-			Destination: &resultsv1.Destination{Name: destination, Url: "file:" + destinationFile}, RequestId: destination,
-		}); err == nil {
-			token, err = nodev1.NewNodeServiceClient(m.admin).CreateJoinToken(ctx, new(nodev1.CreateJoinTokenRequest))
-		}
-		return err
-	}); err != nil {
-		return err
-	}
-	if m.empty, err = m.group.Usage(); err != nil {
-		return err
-	}
-	m.fleet, err = simulator.Enrol(ctx, token.GetToken(), m.nodes)
-	return err
-}
-
 func (m *product) addSchedules(ctx context.Context, n int, start time.Time, every time.Duration) error {
 	for range n {
-		name := fmt.Sprintf("processes-%02d", len(m.schedules))
-		request := &schedulev1.CreateScheduleRequest{RequestId: name, Schedule: &schedulev1.Schedule{
-			Name:         name,
-			Statements:   []*schedulev1.Statement{{Sql: simulator.SQL}},
-			Trigger:      &schedulev1.Trigger{Kind: &schedulev1.Trigger_Every{Every: durationpb.New(every)}},
-			StartTime:    timestamppb.New(start),
-			Destinations: []string{destination},
-		}}
-		if err := load.Succeed(ctx, "create a schedule", func() error {
-			_, err := schedulev1.NewScheduleServiceClient(m.admin).CreateSchedule(ctx, request)
-			return err
-		}); err != nil {
+		if err := m.addSchedule(ctx, simulator.SQL, start, every); err != nil {
 			return err
 		}
-		m.schedules = append(m.schedules, name)
 	}
 	return nil
+}
+
+func (m *product) addSchedule(ctx context.Context, sql string, start time.Time, every time.Duration) error {
+	name := fmt.Sprintf("processes-%02d", len(m.schedules))
+	request := &schedulev1.CreateScheduleRequest{RequestId: name, Schedule: &schedulev1.Schedule{
+		Name:         name,
+		Statements:   []*schedulev1.Statement{{Sql: sql}},
+		Trigger:      &schedulev1.Trigger{Kind: &schedulev1.Trigger_Every{Every: durationpb.New(every)}},
+		StartTime:    timestamppb.New(start),
+		Destinations: []string{destination},
+	}}
+	return load.Succeed(ctx, "create a schedule", func() error {
+		created, err := schedulev1.NewScheduleServiceClient(m.admin).CreateSchedule(ctx, request)
+		if err == nil {
+			m.schedules = append(m.schedules, created.GetSchedule().GetUid())
+		}
+		return err
+	})
 }
 
 func (m *product) startFleet(ctx context.Context, wake load.Spread) {
 	m.stopFleet = m.fleet.Start(ctx, wake, m.group.Fail)
 }
 
-// drain waits until the file has a line for each run sent, and the server has synced it.
+// connectIdle brings each node online, with the usual number of schedules and none of them due.
+func (m *product) connectIdle(ctx context.Context) error {
+	if err := m.addSchedules(ctx, scheduleCount, time.Now().Add(day), day); err != nil {
+		return err
+	}
+	m.startFleet(ctx, load.Spread{})
+	return load.Reach(ctx, "nodes online", m.nodes, func() (int, error) { return m.fleet.Counts().Online, nil })
+}
+
+// drain waits until the file has a line for each run sent but those of live queries, and the server
+// has synced it.
 func (m *product) drain(ctx context.Context) error {
-	if err := load.Reach(ctx, "runs in the file", m.fleet.Gate.Counts().Sent, m.file.Lines); err != nil {
+	if err := load.Reach(ctx, "runs in the file", m.fleet.Gate.Counts().Sent-m.queries*m.nodes, m.file.Lines); err != nil {
 		return err
 	}
 	return load.Succeed(ctx, "finish delivery", func() error {
@@ -125,6 +116,30 @@ func (m *product) drain(ctx context.Context) error {
 		}
 		return err
 	})
+}
+
+// checkArrival stops the fleet, and requires each run that it sent to be in history, and also in the
+// destination's file or, for a live query, in what the client printed.
+func (m *product) checkArrival(ctx context.Context) error {
+	m.stopFleet()
+	sent := m.fleet.Sent()
+	if err := m.checkHistory(ctx, sent); err != nil {
+		return fmt.Errorf("history: %w", err)
+	}
+	byFile := map[*arrival.File][]ids.Run{}
+	for _, run := range sent {
+		file := &m.printed
+		if slices.Contains(m.schedules, run.Schedule.String()) {
+			file = &m.file
+		}
+		byFile[file] = append(byFile[file], run)
+	}
+	for file, runs := range byFile {
+		if err := file.Check(runs); err != nil {
+			return fmt.Errorf("%s: %w", filepath.Base(file.Path), err)
+		}
+	}
+	return nil
 }
 
 func (m *product) checkHistory(ctx context.Context, sent []ids.Run) error {

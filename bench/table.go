@@ -2,87 +2,84 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
-	"io"
-	"os/exec"
-
-	"github.com/muster/muster/internal/output"
+	"slices"
+	"strings"
 )
 
-// row is one target of `bench all`.
+// trial is a measurement of `bench all`, which gives one or more rows of its table.
+type trial struct {
+	name string
+	rows []row
+	// skip says why it cannot be measured here, if so.
+	skip error
+	// measure gives a comparison for each row.
+	measure func(context.Context) ([]comparison, error)
+}
+
+// row is one target.
 type row struct {
 	work, unit string
 	// target is the highest ratio that meets it.
 	target float64
-	// skip says why it cannot be measured here, if so.
-	skip error
-	// measure gives the product's figure and what the target compares it with.
-	measure func(context.Context) (figure, basis float64, err error)
 }
 
-// idleKiB is the budget of an idle connected node.
-const idleKiB = 100
+// comparison is the product's figure, and what the target compares it with.
+type comparison struct{ figure, basis float64 }
 
-func (p programs) rows(nodes int) []row {
-	complete := func(work string, target float64, w workload) row {
-		r := row{work: "complete run, " + work, unit: "µs", target: target, skip: w.check()}
-		if w.split {
-			_, r.skip = exec.LookPath(redisProgram)
-		}
-		r.measure = func(ctx context.Context) (float64, float64, error) {
+func (p programs) trials(w workload) []trial {
+	complete := func(name, work string, target float64, rate int, split bool) trial {
+		w := w
+		w.rate, w.split = rate, split
+		return trial{name, []row{{"complete run, " + work, "µs", target}}, w.runnable(), func(ctx context.Context) ([]comparison, error) {
 			measured, err := p.completeRuns(ctx, w)
-			return measured.CPU, measured.FloorCPU, err
-		}
-		return r
+			return []comparison{{measured.CPU, measured.FloorCPU}}, err
+		}}
 	}
-	return []row{
-		complete("one process, flat out", 4, workload{nodes: nodes}),
-		complete("one process, 2,000/s", 4, workload{nodes: nodes, rate: 2000}),
-		complete("one process, 200/s", 4, workload{nodes: nodes, rate: 200}),
-		complete("separate services, flat out", 6, workload{nodes: nodes, split: true}),
-		{work: "idle connected node, against its budget", unit: "KiB", target: 1, measure: func(ctx context.Context) (float64, float64, error) {
-			kib, err := p.idleMemory(ctx, nodes)
-			return round(kib, 1), idleKiB, err
-		}},
+	with := func(measure func(context.Context, workload) ([]comparison, error)) func(context.Context) ([]comparison, error) {
+		return func(ctx context.Context) ([]comparison, error) { return measure(ctx, w) }
+	}
+	sized := func(work string, basis int) row {
+		return row{fmt.Sprintf("%s, %d nodes against %d", work, growth*w.nodes, basis), "ms", 2}
+	}
+	var tooFew error
+	if w.nodes < pageSize {
+		tooFew = fmt.Errorf("a page needs %d nodes", pageSize)
+	}
+	return []trial{
+		complete("flat", "one process, flat out", 4, 0, false),
+		complete("rate2000", "one process, 2,000/s", 4, 2000, false),
+		complete("rate200", "one process, 200/s", 4, 200, false),
+		complete("split", "separate services, flat out", 6, 0, true),
+		{"idle", []row{{"idle connected node, against its budget", "KiB", 1}}, nil, with(p.idleMemory)},
+		{"live", []row{{"live query, against a round of the floor", "ms", 5}}, nil, with(p.liveQuery)},
+		{"enrolled", []row{
+			sized("new schedule by API", smallFleet),
+			sized("targeted, by API", smallFleet),
+			sized("new schedule by CLI", smallFleet),
+			sized("targeted, by CLI", smallFleet),
+			sized("page of nodes", w.nodes),
+		}, tooFew, with(p.fleetSizes)},
 	}
 }
 
-// line is a row as it is printed.
-type line struct {
-	Work     string  `json:"work"`
-	Measured float64 `json:"measured,omitzero"`
-	Basis    float64 `json:"basis,omitzero"`
-	Unit     string  `json:"unit"`
-	Ratio    float64 `json:"ratio,omitzero"`
-	Target   float64 `json:"target"`
-	Verdict  string  `json:"verdict"`
+func names(trials []trial) (all []string) {
+	for _, t := range trials {
+		all = append(all, t.name)
+	}
+	return all
 }
 
-// printTable stops at a row that fails its checks. A missed target is a finding, and no error.
-func printTable(ctx context.Context, rows []row, format output.Format, out, progress io.Writer) (err error) {
-	printer := output.New(out, format, output.Layout{Columns: []string{"work", "measured", "basis", "unit", "ratio", "target", "verdict"}})
-	defer func() { err = printer.Close(err) }()
-	for i, r := range rows {
-		fmt.Fprintf(progress, "%d of %d: %s\n", i+1, len(rows), r.work)
-		l, err := r.run(ctx)
-		if err != nil {
-			return fmt.Errorf("%s: %w", r.work, err)
-		}
-		if err := printer.Print(l); err != nil {
-			return err
+// choose keeps the trials that are named, or all if none is.
+func choose(trials []trial, only []string, profiled bool) ([]trial, error) {
+	for _, name := range only {
+		if !slices.Contains(names(trials), name) {
+			return nil, fmt.Errorf("--only: there is no trial %q; choose from %s", name, strings.Join(names(trials), ", "))
 		}
 	}
-	return nil
-}
-
-func (r row) run(ctx context.Context) (l line, err error) {
-	l = line{Work: r.work, Unit: r.unit, Target: r.target, Verdict: "met"}
-	if r.skip != nil {
-		l.Verdict = fmt.Sprint("skipped: ", r.skip)
-	} else if l.Measured, l.Basis, err = r.measure(ctx); err == nil {
-		if l.Ratio = round(l.Measured/l.Basis, 2); l.Measured > r.target*l.Basis {
-			l.Verdict = "missed"
-		}
+	if profiled && len(only) != 1 {
+		return nil, errors.New("--profile needs --only with one name")
 	}
-	return l, err
+	return slices.DeleteFunc(trials, func(t trial) bool { return len(only) > 0 && !slices.Contains(only, t.name) }), nil
 }

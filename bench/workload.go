@@ -1,8 +1,10 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"os/exec"
 	"time"
 
 	"github.com/muster/muster/bench/child"
@@ -24,7 +26,8 @@ type workload struct {
 	nodes int
 	// rate is in runs a second over all nodes. Zero is flat out.
 	rate int
-	// runs is how many runs of each node are measured. Zero is the default.
+	// runs is how many runs of each node are measured, or how many samples a median is taken of. Zero is
+	// the default.
 	runs    int
 	split   bool
 	profile string
@@ -43,6 +46,16 @@ func (w workload) check() error {
 	}
 	return nil
 }
+
+// runnable also requires the programs that the workload needs.
+func (w workload) runnable() (err error) {
+	if err = w.check(); err == nil && w.split {
+		_, err = exec.LookPath(redisProgram)
+	}
+	return err
+}
+
+func (w workload) samples(usual int) int { return cmp.Or(w.runs, usual) }
 
 // period is the time between two runs of a node at a fixed rate.
 func (w workload) period() time.Duration {

@@ -15,10 +15,18 @@ import (
 	"github.com/muster/muster/internal/runjson"
 )
 
-// CheckHistory fails unless the history of these schedules has exactly the runs that were sent.
-func CheckHistory(ctx context.Context, history resultsv1.ResultServiceClient, schedules []string, sent []ids.Run) error {
+// CheckHistory fails unless history has exactly the runs that were sent, in their own schedules and in
+// those with these uids.
+func CheckHistory(ctx context.Context, history resultsv1.ResultServiceClient, uids []string, sent []ids.Run) error {
 	t := newTally(sent)
-	for _, schedule := range schedules {
+	schedules := map[string]bool{}
+	for _, uid := range uids {
+		schedules[uid] = true
+	}
+	for _, run := range sent {
+		schedules[run.Schedule.String()] = true
+	}
+	for schedule := range schedules {
 		request := &resultsv1.ListRunsRequest{Filter: &resultsv1.RunFilter{Schedule: schedule}}
 		for more := true; more; more = request.GetPageToken() != "" {
 			page, err := history.ListRuns(ctx, request)

@@ -58,6 +58,29 @@ func With(ctx context.Context, work func(context.Context, *Group) error) (err er
 	return work(ctx, g)
 }
 
+func command(ctx context.Context, program string, args []string) *exec.Cmd {
+	cmd := exec.CommandContext(ctx, program, args...)
+	cmd.SysProcAttr = attributes()
+	// These would change the server's defaults, or send its telemetry off the machine.
+	cmd.Env = slices.DeleteFunc(os.Environ(), func(variable string) bool {
+		return strings.HasPrefix(variable, "MUSTER_") || strings.HasPrefix(variable, "OTEL_")
+	})
+	return cmd
+}
+
+// Run runs a client to its end. It belongs to no group, so what it uses is not counted.
+func Run(ctx context.Context, stdout io.Writer, program string, args ...string) error {
+	runtime.LockOSThread() // as in Start
+	defer runtime.UnlockOSThread()
+	var stderr strings.Builder
+	cmd := command(ctx, program, args)
+	cmd.Stdout, cmd.Stderr = stdout, &stderr
+	if err := cmd.Run(); err != nil {
+		return fmt.Errorf("%s: %w\n%.*s", filepath.Base(program), err, logTail, &stderr)
+	}
+	return nil
+}
+
 // Start starts a program, which is killed when the group's context ends.
 func (g *Group) Start(ctx context.Context, name, program string, args ...string) (p Process, err error) {
 	log, err := os.Create(filepath.Join(g.Dir, name+".log"))
@@ -65,12 +88,8 @@ func (g *Group) Start(ctx context.Context, name, program string, args ...string)
 		return p, err
 	}
 	defer log.Close()
-	cmd := exec.CommandContext(ctx, program, args...)
-	cmd.Stderr, cmd.SysProcAttr = log, attributes()
-	// These would change the server's defaults, or send its telemetry off the machine.
-	cmd.Env = slices.DeleteFunc(os.Environ(), func(variable string) bool {
-		return strings.HasPrefix(variable, "MUSTER_") || strings.HasPrefix(variable, "OTEL_")
-	})
+	cmd := command(ctx, program, args)
+	cmd.Stderr = log
 	if p.Stdin, err = cmd.StdinPipe(); err != nil {
 		return p, err
 	}

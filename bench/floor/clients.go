@@ -93,6 +93,22 @@ func (c *Clients) run(ctx context.Context, conn *grpc.ClientConn, first time.Tim
 	}
 }
 
+// Round is the wall time in which each client, started with no turns, sends a result and gets its ack
+// and its next task.
+func (c *Clients) Round(ctx context.Context) (time.Duration, error) {
+	await := func(tasks int) error {
+		return load.Reach(ctx, "tasks from the floor", tasks, func() (int, error) { return c.Gate.Counts().Arrived, nil })
+	}
+	inHand := c.Gate.Counts().Sent + len(c.conns)
+	if err := await(inHand); err != nil {
+		return 0, err
+	}
+	started := time.Now()
+	c.Gate.Allow(1, 0)
+	err := await(inHand + len(c.conns))
+	return c.Gate.Counts().LastArrival.Sub(started), err
+}
+
 // Close closes the connections.
 func (c *Clients) Close() {
 	for _, conn := range c.conns {

@@ -28,7 +28,9 @@ type Gate struct {
 
 // Counts are totals over all nodes.
 type Counts struct {
-	Sent, Acknowledged int
+	Arrived, Sent, Acknowledged int
+	// LastArrival is when the latest task came.
+	LastArrival time.Time
 	// Busiest is the most tasks that arrived in one Slice since the last Allow.
 	Busiest int
 }
@@ -53,7 +55,8 @@ func (g *Gate) Allow(runs, rate int) {
 // It reports false if ctx ended first.
 func (g *Gate) Pass(ctx context.Context, answered int) bool {
 	g.mu.Lock()
-	if slice := time.Now().Truncate(Slice); !slice.Equal(g.slice) {
+	g.counts.Arrived, g.counts.LastArrival = g.counts.Arrived+1, time.Now()
+	if slice := g.counts.LastArrival.Truncate(Slice); !slice.Equal(g.slice) {
 		g.slice, g.inSlice = slice, 0
 	}
 	g.inSlice++

@@ -36,11 +36,7 @@ type Counts struct {
 }
 
 // Enrol enrols and connects n nodes, which have no session until Start. The caller closes the fleet.
-func Enrol(ctx context.Context, joinToken string, n int) (*Fleet, error) {
-	token, err := nodelink.ParseToken(joinToken)
-	if err != nil {
-		return nil, err
-	}
+func Enrol(ctx context.Context, token *agentv1.JoinToken, n int) (*Fleet, error) {
 	f := &Fleet{Gate: load.NewGate(), nodes: make([]*node, n)}
 	if err := load.Prepare(ctx, n, func(ctx context.Context, i int) (err error) {
 		f.nodes[i], err = f.enrol(ctx, token, i)
@@ -57,11 +53,7 @@ func (f *Fleet) enrol(ctx context.Context, token *agentv1.JoinToken, i int) (*no
 	if err != nil {
 		return nil, err
 	}
-	credentials, err := nodelink.Enrol(ctx, token, key, nodelink.Device{
-		Name:   fmt.Sprintf("simulated-%06d", i),
-		OS:     "linux",
-		Labels: map[string]string{"site": fmt.Sprintf("site-%d", i%12), "team": fmt.Sprintf("team-%d", i%50)},
-	})
+	credentials, err := nodelink.Enrol(ctx, token, key, device(i))
 	if err != nil {
 		return nil, err
 	}

@@ -1,0 +1,75 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"time"
+
+	"github.com/muster/muster/bench/child"
+	"github.com/muster/muster/bench/floor"
+	"github.com/muster/muster/bench/simulator"
+)
+
+// liveSamples is how many queries, or rounds of the floor, a median is taken of.
+const liveSamples = 7
+
+// liveQuery compares a live query's time with that of a round of the floor.
+func (p programs) liveQuery(ctx context.Context, w workload) ([]comparison, error) {
+	var least, took []float64
+	if err := p.withFloor(ctx, w, func(ctx context.Context, _ *child.Group, clients *floor.Clients) (err error) {
+		least, err = medians(w.samples(liveSamples), func() (time.Duration, error) { return clients.Round(ctx) })
+		return err
+	}); err != nil {
+		return nil, err
+	}
+	if err := p.withProduct(ctx, w, func(ctx context.Context, m *product) error {
+		if err := m.connectIdle(ctx); err != nil {
+			return err
+		}
+		if err := m.profiled(func() (err error) {
+			took, err = medians(w.samples(liveSamples), func() (time.Duration, error) { return m.query(ctx) })
+			return err
+		}); err != nil {
+			return err
+		}
+		return m.checkArrival(ctx)
+	}); err != nil {
+		return nil, err
+	}
+	return []comparison{{took[0], least[0]}}, nil
+}
+
+// query is the time from the start of `muster query` to its last row. Every node must have answered.
+func (m *product) query(ctx context.Context) (time.Duration, error) {
+	file, err := os.OpenFile(m.printed.Path, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
+	if err != nil {
+		return 0, err
+	}
+	defer file.Close()
+	m.fleet.Gate.Allow(1, 0)
+	out, started := &stampedFile{file: file}, time.Now()
+	if err := m.cli(ctx, out, "query", "-o", "jsonl", simulator.SQL); err != nil {
+		return 0, err
+	}
+	lines, err := m.printed.Lines()
+	if err != nil {
+		return 0, err
+	}
+	if got := lines - m.queries*m.nodes; got != m.nodes {
+		return 0, fmt.Errorf("a live query printed %d results for %d nodes", got, m.nodes)
+	}
+	m.queries++
+	return out.last.Sub(started), nil
+}
+
+// stampedFile notes the time of its last write.
+type stampedFile struct {
+	file *os.File
+	last time.Time
+}
+
+func (s *stampedFile) Write(text []byte) (int, error) {
+	s.last = time.Now()
+	return s.file.Write(text)
+}

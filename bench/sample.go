@@ -1,0 +1,38 @@
+package main
+
+import (
+	"slices"
+	"time"
+)
+
+// sampler does something once and says how long that took.
+type sampler func() (time.Duration, error)
+
+// timed samples the whole of work.
+func timed(work func() error) sampler {
+	return func() (time.Duration, error) {
+		started := time.Now()
+		err := work()
+		return time.Since(started), err
+	}
+}
+
+// medians gives each sampler's median of n, in milliseconds, after one that warms up. They take turns,
+// so that a slow spell of the machine falls on all alike.
+func medians(n int, samplers ...sampler) ([]float64, error) {
+	samples := make([][]time.Duration, len(samplers))
+	for range 1 + n {
+		for i, sample := range samplers {
+			took, err := sample()
+			if err != nil {
+				return nil, err
+			}
+			samples[i] = append(samples[i], took)
+		}
+	}
+	ms := make([]float64, len(samplers))
+	for i := range samples {
+		ms[i] = slices.Sorted(slices.Values(samples[i][1:]))[n/2].Seconds() * 1000
+	}
+	return ms, nil
+}

@@ -1,0 +1,88 @@
+package main
+
+import (
+	"bytes"
+	"context"
+	"os"
+	"path/filepath"
+	"slices"
+	"testing"
+
+	"github.com/muster/muster/bench/simulator"
+)
+
+// testTrials asks only for figures, since a test's sizes and machine say nothing of the targets.
+func testTrials(ctx context.Context, t *testing.T, p programs) {
+	profile := filepath.Join(t.TempDir(), "cpu.pprof")
+	for name, w := range map[string]workload{
+		"live":     {nodes: 20, runs: 1, profile: profile},
+		"enrolled": {nodes: pageSize, runs: 1},
+	} {
+		chosen, err := choose(p.trials(w), []string{name}, w.profile != "")
+		if err != nil {
+			t.Fatal(err)
+		}
+		lines, err := chosen[0].run(ctx)
+		if err != nil || len(lines) == 0 || slices.ContainsFunc(lines, func(l line) bool { return l.Measured <= 0 || l.Basis <= 0 }) {
+			t.Errorf("%s: got %+v, %v", name, lines, err)
+		}
+	}
+	if info, err := os.Stat(profile); err != nil || info.Size() == 0 {
+		t.Errorf("no profile was written: %v", err)
+	}
+}
+
+func testEnrolledChecks(ctx context.Context, t *testing.T, p programs) {
+	if err := p.withEnrolled(ctx, []workload{{nodes: 3}}, func(ctx context.Context, servers []*enrolled) error {
+		e := servers[0]
+		expect(t, createByAPI(ctx, e.deployment, "stray", simulator.RackTarget(3)), "no node")
+		expect(t, e.checkSchedules(ctx), "are not the 0")
+		expect(t, createByCLI(ctx, e.deployment, "stray", ""), "already")
+		e.nodes++
+		expect(t, e.nextPage(ctx), "a page has 3")
+		e.listed++
+		expect(t, e.nextPage(ctx), "in place of")
+		return nil
+	}); err != nil {
+		t.Fatal(err)
+	}
+}
+
+func testLiveChecks(ctx context.Context, t *testing.T, p programs) {
+	if err := p.withProduct(ctx, workload{nodes: 3}, func(ctx context.Context, m *product) error {
+		if err := m.connectIdle(ctx); err != nil {
+			return err
+		}
+		m.nodes++
+		_, err := m.query(ctx)
+		expect(t, err, "printed 3 results for 4")
+		if err := m.checkArrival(ctx); err != nil {
+			return err
+		}
+		text, err := os.ReadFile(m.printed.Path)
+		if err != nil {
+			return err
+		}
+		if err := os.WriteFile(m.printed.Path, bytes.Replace(text, []byte(`"pid":`), []byte(`"pid":1`), 1), 0o600); err != nil {
+			return err
+		}
+		expect(t, m.checkArrival(ctx), "wrong rows")
+		return nil
+	}); err != nil {
+		t.Fatal(err)
+	}
+}
+
+func TestChoose(t *testing.T) {
+	trials := func() []trial { return programs{}.trials(workload{nodes: 1}) }
+	if got, err := choose(trials(), []string{"live", "flat"}, false); err != nil || !slices.Equal(names(got), []string{"flat", "live"}) {
+		t.Errorf("got %v, %v", names(got), err)
+	}
+	if got, err := choose(trials(), nil, false); err != nil || !slices.Equal(names(got), names(trials())) {
+		t.Errorf("got %v, %v", names(got), err)
+	}
+	_, err := choose(trials(), []string{"life"}, false)
+	expect(t, err, `no trial "life"`)
+	_, err = choose(trials(), nil, true)
+	expect(t, err, "--profile needs --only")
+}
