@@ -113,11 +113,10 @@ func flushRedis(t *testing.T, url string) {
 func TestRedisIsLostWhileARunIsInterrupted(t *testing.T) {
 	begin(t)
 	const every = time.Second
-	const sql = "SELECT count(*) AS n FROM generate_series(1, 1 + 1000000000000 * (SELECT count(*) FROM file WHERE path = '" + rig.Home + "/stall'))"
 	url := testserver.Redis(t)
 	admin := rig.StartServer(t, programs, "--redis", url).Admin
 	agent := admin.Agent("node")
-	schedule := admin.Create("stalling", sql, "--every", every.String(), "--timeout", "5m")
+	schedule := admin.Create("stalling", stallingSQL, "--every", every.String(), "--timeout", "5m")
 	admin.AwaitCount("stalling", 3)
 
 	stall := filepath.Join(agent.Dir, "stall")

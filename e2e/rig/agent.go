@@ -20,14 +20,20 @@ const Home = "/proc/self/cwd"
 // Agent is `muster-agent run`, in a working folder of its own.
 type Agent struct{ *Process }
 
-// StartAgent enrols an agent and waits until it is connected.
-func StartAgent(t testing.TB, programs Programs, token, name string, flags ...string) *Agent {
+// NewAgent starts nothing yet.
+func NewAgent(t testing.TB, programs Programs, token, name string, flags ...string) *Agent {
 	t.Helper()
 	command := programs.Agent(append([]string{
 		"run", "--data", "data", "--join", token, "--name", name, "--log-level", "debug", "--log-format", "json",
 	}, flags...)...)
 	command.Dir = t.TempDir()
-	agent := &Agent{NewProcess(t, name, command)}
+	return &Agent{NewProcess(t, name, command)}
+}
+
+// StartAgent enrols an agent and waits until it is connected.
+func StartAgent(t testing.TB, programs Programs, token, name string, flags ...string) *Agent {
+	t.Helper()
+	agent := NewAgent(t, programs, token, name, flags...)
 	agent.Connect()
 	return agent
 }
@@ -36,6 +42,34 @@ func StartAgent(t testing.TB, programs Programs, token, name string, flags ...st
 func (c *Client) Agent(name string, flags ...string) *Agent {
 	c.t.Helper()
 	return StartAgent(c.t, c.Programs, c.Token(), name, flags...)
+}
+
+// Fleet starts agents named node-00, node-01 and so on.
+func (c *Client) Fleet(n int) (agents []*Agent) {
+	c.t.Helper()
+	token := c.Token()
+	for i := range n {
+		agents = append(agents, StartAgent(c.t, c.Programs, token, fmt.Sprintf("node-%02d", i)))
+	}
+	return agents
+}
+
+// Put makes empty files in the agent's Home.
+func (a *Agent) Put(names ...string) {
+	a.t.Helper()
+	for _, name := range names {
+		if err := os.WriteFile(filepath.Join(a.Dir, name), nil, 0o600); err != nil {
+			a.t.Fatal(err)
+		}
+	}
+}
+
+// Remove undoes Put.
+func (a *Agent) Remove(name string) {
+	a.t.Helper()
+	if err := os.Remove(filepath.Join(a.Dir, name)); err != nil {
+		a.t.Fatal(err)
+	}
 }
 
 // Connect starts a stopped agent and waits until it is connected.

@@ -37,8 +37,8 @@ func (v *Valve) Release() {
 	v.released = nil
 }
 
-// NewLink relays to server until the test ends.
-func NewLink(t testing.TB, server string) *Link {
+// NewLink relays until the test ends, to the first of the servers that takes the connection.
+func NewLink(t testing.TB, servers ...string) *Link {
 	t.Helper()
 	ctx := t.Context()
 	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", "127.0.0.1:0")
@@ -53,7 +53,7 @@ func NewLink(t testing.TB, server string) *Link {
 			if err != nil {
 				return
 			}
-			relays.Go(func() { l.relay(ctx, node, server) })
+			relays.Go(func() { l.relay(ctx, node, servers) })
 		}
 	})
 	t.Cleanup(func() {
@@ -63,11 +63,14 @@ func NewLink(t testing.TB, server string) *Link {
 	return l
 }
 
-func (l *Link) relay(ctx context.Context, node net.Conn, address string) {
+func (l *Link) relay(ctx context.Context, node net.Conn, addresses []string) {
 	defer node.Close()
-	server, err := (&net.Dialer{Timeout: time.Minute}).DialContext(ctx, "tcp", address)
-	if err != nil {
-		return
+	var server net.Conn
+	for ; server == nil; addresses = addresses[1:] {
+		if len(addresses) == 0 {
+			return
+		}
+		server, _ = (&net.Dialer{Timeout: time.Minute}).DialContext(ctx, "tcp", addresses[0])
 	}
 	ctx, hangUp := context.WithCancel(ctx)
 	defer hangUp()

@@ -87,6 +87,9 @@ func (p *Process) Stop() {
 	}
 }
 
+// Interrupt is Ctrl-C. It returns once the program has exited.
+func (p *Process) Interrupt() *os.ProcessState { return p.end(os.Interrupt) }
+
 // Wait returns once the program has exited by itself.
 func (p *Process) Wait() *os.ProcessState { return p.end(syscall.Signal(0)) }
 
@@ -107,6 +110,9 @@ func (p *Process) end(signal os.Signal) *os.ProcessState {
 
 // Stdout is the whole lines that the program has printed so far.
 func (p *Process) Stdout() []byte { return wholeLines(p.read(p.stdout)) }
+
+// Stderr is what the program has logged so far.
+func (p *Process) Stderr() string { return string(p.read(p.log)) }
 
 // Entry is a line of a log in JSON, with the attributes that tests read.
 type Entry struct {

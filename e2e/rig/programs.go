@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -105,6 +106,44 @@ func (c Command) Output(t testing.TB) []byte {
 		t.Fatal(err)
 	}
 	return stdout
+}
+
+// Says runs a command that must succeed and say each of these things on standard error. It returns
+// its standard output.
+func (c Command) Says(t testing.TB, says ...string) []byte {
+	t.Helper()
+	p := NewProcess(t, c.String(), c)
+	p.Start()
+	if state := p.Wait(); !state.Success() {
+		t.Fatalf("%v: %v", c, state)
+	}
+	for _, words := range says {
+		if !strings.Contains(p.Stderr(), words) {
+			t.Errorf("%v: the message %q lacks %q", c, p.Stderr(), words)
+		}
+	}
+	return p.Stdout()
+}
+
+// Piped starts a command whose standard output is the caller's to read and close. wait returns
+// its standard error and how it ended.
+func (c Command) Piped(t testing.TB) (stdout io.ReadCloser, wait func() (string, error)) {
+	t.Helper()
+	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	t.Cleanup(cancel)
+	cmd, stderr := c.prepare(ctx), new(strings.Builder)
+	cmd.Stderr = stderr
+	stdout, err := cmd.StdoutPipe()
+	if err == nil {
+		err = cmd.Start()
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+	return stdout, func() (string, error) {
+		err := cmd.Wait()
+		return stderr.String(), err
+	}
 }
 
 // Refused runs a command that must fail, print no data, and say each of these things.

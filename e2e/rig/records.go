@@ -16,6 +16,8 @@ import (
 type Run struct {
 	ID         string           `json:"run_id"`
 	Schedule   string           `json:"schedule"`
+	Statement  string           `json:"statement"`
+	Revision   int              `json:"revision"`
 	Node       string           `json:"node"`
 	NodeID     string           `json:"node_id"`
 	Round      time.Time        `json:"round"`
@@ -26,6 +28,7 @@ type Run struct {
 	Error      string           `json:"error"`
 	Missed     int              `json:"missed"`
 	Attempt    int              `json:"attempt"`
+	ElapsedUs  int              `json:"elapsed_us"`
 	RowCount   int              `json:"row_count"`
 	Rows       []map[string]any `json:"rows"`
 	// Online is set only for a waiting run.
@@ -56,6 +59,25 @@ func (r Runs) After(instant time.Time) Runs {
 	return r.Where(func(run Run) bool { return run.Round.After(instant) })
 }
 
+// In keeps the runs of a round.
+func (r Runs) In(round time.Time) Runs {
+	return r.Where(func(run Run) bool { return run.Round.Equal(round) })
+}
+
+// Ended keeps the runs with an outcome.
+func (r Runs) Ended(outcome string) Runs {
+	return r.Where(func(run Run) bool { return run.Outcome == outcome })
+}
+
+// Nodes are names, which are sorted and keep their repeats.
+func (r Runs) Nodes() (names []string) {
+	for _, run := range r {
+		names = append(names, run.Node)
+	}
+	slices.Sort(names)
+	return names
+}
+
 // IDs are sorted, and keep their repeats.
 func (r Runs) IDs() (ids []string) {
 	for _, run := range r {
@@ -75,14 +97,49 @@ type Schedule struct {
 	StartsAt  time.Time `json:"starts_at"`
 	EndsAt    time.Time `json:"ends_at"`
 	NextRound time.Time `json:"next_round"`
+	Zone      string    `json:"zone"`
+	CatchUp   string    `json:"catch_up"`
+	Rollout   string    `json:"rollout"`
+	Revision  int       `json:"revision"`
+}
+
+// Shown is `muster schedule show`.
+type Shown struct {
+	Schedule
+	Counts
+	CommonError string `json:"common_error"`
+	ElapsedUs   Spread `json:"elapsed_us"`
+	Rows        Spread `json:"row_count"`
+	Bytes       Spread `json:"bytes"`
+}
+
+// Counts are where the nodes stand in a round.
+type Counts struct {
+	Targeted, Answered, Empty, Failed, Waiting, Offline, Skipped, Cancelled, Expired, Unreached int
+}
+
+// Spread is a cost over the runs of a round.
+type Spread struct{ P50, P95, P99, Max, Total int }
+
+// Queued is a line of `muster node queue`.
+type Queued struct {
+	Schedule string    `json:"schedule"`
+	State    string    `json:"state"`
+	Round    time.Time `json:"round"`
+	DueAt    time.Time `json:"due_at"`
+	Missed   int       `json:"missed"`
+	Why      string    `json:"why"`
 }
 
 // Node is a line of `muster node list`.
 type Node struct {
-	ID     string            `json:"id"`
-	Name   string            `json:"name"`
-	Online bool              `json:"online"`
-	Labels map[string]string `json:"labels"`
+	ID        string            `json:"id"`
+	Name      string            `json:"name"`
+	Online    bool              `json:"online"`
+	Labels    map[string]string `json:"labels"`
+	Claimed   []string          `json:"claimed_labels"`
+	Zone      string            `json:"zone"`
+	Addresses []string          `json:"addresses"`
 }
 
 // Lines decodes JSON Lines, and fails the test on any line that is not one JSON value.
