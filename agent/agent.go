@@ -110,6 +110,10 @@ func (a *agent) stayConnected(ctx context.Context) {
 		if ctx.Err() != nil {
 			return
 		}
+		// A retired node has no session in which the server could cancel its runs.
+		if apierr.Reason(err) == "NODE_RETIRED" {
+			a.runner.CancelAll("the node was retired")
+		}
 		// A session that the server ends for what this node does would end the same way again.
 		if welcomed && apierr.Reason(err) != "REPLACED" && status.Code(err) != codes.InvalidArgument {
 			waits.Reset()

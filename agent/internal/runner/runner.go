@@ -152,6 +152,17 @@ func (r *Runner) Cancel(cancel *agentv1.Cancel) {
 	}
 }
 
+// CancelAll is Cancel for every run that is executing.
+func (r *Runner) CancelAll(reason string) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, run := range r.runs {
+		if run.cancel != nil {
+			run.cancel(cancelledError(reason))
+		}
+	}
+}
+
 // Unsent returns the results that this session has yet to send, and counts them as sent.
 func (r *Runner) Unsent() (results []*agentv1.Result) {
 	r.mu.Lock()
