@@ -5,8 +5,10 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
+	"os/signal"
 	"slices"
 	"sync"
+	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -61,15 +63,23 @@ func (c *call) followQuery(ctx context.Context, query *schedulev1.Schedule) erro
 	progress := newQueryProgress(c, query)
 	reading, finish := context.WithCancel(ctx)
 	defer finish()
+	// The signal would end this program with the query still running, as after `| head`.
+	signal.Ignore(syscall.SIGPIPE)
 	var counting sync.WaitGroup
+	var drainErr error
 	counting.Go(func() {
 		defer finish()
-		progress.await(reading)
+		if progress.await(reading); progress.overdue() {
+			drainErr = progress.drain(reading)
+		}
 	})
 	reader := &historyReader{call: c, filter: &resultsv1.RunFilter{Schedule: query.GetUid(), Results: true}, follow: true, enough: progress.note}
 	err := reader.print(reading, output.New(progress, c.format, output.Layout{Shape: output.Results, Columns: withStatement(query, "node")}))
 	finish()
 	counting.Wait()
+	if errors.Is(err, syscall.EPIPE) {
+		err = errors.New("the output was closed before all results were printed")
+	}
 
 	interrupted, queued := ctx.Err() != nil, query.GetLive().GetWaitsForOffline() && ctx.Err() == nil
 	progress.account(queued)
@@ -83,7 +93,7 @@ func (c *call) followQuery(ctx context.Context, query *schedulev1.Schedule) erro
 			return errors.New("interrupted: the query is cancelled on the nodes")
 		}
 	}
-	return cmp.Or(err, ctx.Err())
+	return cmp.Or(err, ctx.Err(), drainErr)
 }
 
 // withStatement adds the column that tells a schedule's statements apart, if it has several.

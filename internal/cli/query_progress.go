@@ -18,6 +18,7 @@ import (
 	runv1 "github.com/muster/muster/gen/muster/run/v1"
 	schedulev1 "github.com/muster/muster/gen/muster/schedule/v1"
 	"github.com/muster/muster/internal/nodelink"
+	"github.com/muster/muster/internal/retry"
 )
 
 const (
@@ -114,6 +115,21 @@ func (p *queryProgress) await(ctx context.Context) {
 		case <-ctx.Done():
 		}
 	}
+}
+
+// drain returns once all that history has by now is printed. The deadline is for the nodes, and
+// not for whoever reads the output.
+func (p *queryProgress) drain(ctx context.Context) error {
+	stored, err := resultsv1.NewResultServiceClient(p.conn).SummarizeRuns(ctx, &resultsv1.SummarizeRunsRequest{Schedule: p.query.GetUid()})
+	behind := func() bool {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		return p.heard < stored.GetOk()+stored.GetEmpty()+stored.GetError()+stored.GetTimeout()+stored.GetTooLarge()
+	}
+	for ctx.Err() == nil && behind() {
+		retry.Pause(ctx, countEvery)
+	}
+	return err
 }
 
 func (p *queryProgress) line() string {
