@@ -75,7 +75,9 @@ type Evidence struct {
 	StageReach uint64
 	// Answered and Failed count each node's first run of the new statements.
 	Answered, Failed int64
-	LastAnswer       trigger.Instant
+	// Cancelled are the nodes that a pause or a halt has left with no run until the next round.
+	Cancelled  int64
+	LastAnswer trigger.Instant
 	// Error is the most common cause of failure, and ErrorNode a node that had it.
 	Error, ErrorNode string
 }
@@ -90,8 +92,8 @@ func Advance(s *schedulev1.Schedule, e Evidence, now trigger.Instant) {
 		e.StageReach = catalog.FullReach
 	}
 	opened := step != nil && step.GetStage() == p.GetStage()
-	waited := e.LastAnswer >= trigger.Instant(step.GetSinceMs()) &&
-		now.Sub(e.LastAnswer) > s.GetTimeout().AsDuration()+s.GetSplay().AsDuration()+patience
+	waited := e.LastAnswer >= trigger.Instant(step.GetSinceMs()) && (e.Answered+e.Cancelled >= e.Online ||
+		now.Sub(e.LastAnswer) > s.GetTimeout().AsDuration()+s.GetSplay().AsDuration()+patience)
 	through := opened && e.Answered > 0 && (e.Answered >= e.Online || waited)
 
 	// Until the stage is through, the runs still to come count as good ones.

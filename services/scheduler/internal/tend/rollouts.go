@@ -122,9 +122,14 @@ func (t *Tender) gather(ctx context.Context, s *catalog.Schedule) (rollout.Evide
 	runs, err := t.Results.SummarizeRuns(ctx, &resultsv1.SummarizeRunsRequest{
 		Schedule: s.GetUid(), SinceTime: timestamppb.New(max(since, 0).Time()), AnswersFromRevision: progress.GetRevision(),
 	})
+	// In a rollout of an edit, the cancelled runs would include those of nodes that it has not reached.
+	var round *resultsv1.SummarizeRunsResponse
+	if err == nil && s.GetPast().GetResumedMs() != 0 && len(progress.GetPreviousStatements()) == 0 && len(nodes.GetRoundTimes()) > 0 {
+		round, err = t.Results.SummarizeRuns(ctx, &resultsv1.SummarizeRunsRequest{Schedule: s.GetUid(), RoundTimes: nodes.GetRoundTimes()})
+	}
 	failed := runs.GetError() + runs.GetTimeout() + runs.GetTooLarge()
 	return rollout.Evidence{
-		Online: nodes.GetReachedOnline(), StageReach: nodes.GetStageReach(),
+		Online: nodes.GetReachedOnline(), StageReach: nodes.GetStageReach(), Cancelled: round.GetCancelled(),
 		Answered: runs.GetOk() + runs.GetEmpty() + failed, Failed: failed, LastAnswer: trigger.At(runs.GetLastReceiveTime().AsTime()),
 		Error: runs.GetCommonError(), ErrorNode: runs.GetCommonErrorNode(),
 	}, err
