@@ -40,6 +40,11 @@ linters:
           list-mode: lax
           allow: [github.com/muster/muster/services/queue]
           deny: *services
+        priority:
+          files: ["**/services/priority/**"]
+          list-mode: lax
+          allow: [github.com/muster/muster/services/priority]
+          deny: *services
         results:
           files: ["**/services/results/**"]
           list-mode: lax
@@ -58,9 +63,10 @@ linters:
             - pkg: os/exec
               desc: the agent starts no program
         decisions:
-          files: ["**/internal/trigger/**", "**/internal/dispatch/**"]
+          files: ["**/internal/trigger/**", "**/internal/dispatch/**", "**/internal/arbiter/**"]
           allow:
             - $gostd
+            - github.com/muster/muster/internal/arbiter
             - github.com/muster/muster/internal/ids
             - github.com/muster/muster/internal/trigger
   exclusions:

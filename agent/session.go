@@ -44,6 +44,7 @@ func (a *agent) session(ctx context.Context) (welcomed bool, err error) {
 		Holdings:     a.runner.Holdings(),
 		AgentVersion: version.String(),
 		Whereabouts:  place,
+		Yields:       true,
 	}}}); err != nil && !errors.Is(err, io.EOF) {
 		return false, err
 	}
@@ -86,7 +87,11 @@ func (a *agent) apply(ctx context.Context, message *agentv1.ConnectResponse) err
 func (a *agent) sendResults(ctx context.Context, stream agentv1.AgentService_ConnectClient) {
 	var results [][]*agentv1.ConnectRequest
 	for {
-		for _, result := range a.runner.Unsent() {
+		unsent, yields := a.runner.Unsent()
+		for _, yield := range yields {
+			results = append(results, []*agentv1.ConnectRequest{{Kind: &agentv1.ConnectRequest_Yield{Yield: yield}}})
+		}
+		for _, result := range unsent {
 			results = append(results, nodelink.Split(result))
 		}
 		if len(results) == 0 {

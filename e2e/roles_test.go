@@ -35,6 +35,16 @@ func lowestRoles() map[string]string {
 		"/muster.node.v1.NodeService/ListWaitingRuns":             "viewer",
 		"/muster.node.v1.NodeService/RestoreNode":                 "admin",
 		"/muster.node.v1.NodeService/RetireNode":                  "admin",
+		"/muster.priority.v1.PriorityService/ApplyConfig":         "admin",
+		"/muster.priority.v1.PriorityService/CreateGroup":         "admin",
+		"/muster.priority.v1.PriorityService/DeleteGroup":         "admin",
+		"/muster.priority.v1.PriorityService/ExplainPriority":     "viewer",
+		"/muster.priority.v1.PriorityService/GetGroup":            "viewer",
+		"/muster.priority.v1.PriorityService/GetSettings":         "viewer",
+		"/muster.priority.v1.PriorityService/ListBunches":         "viewer",
+		"/muster.priority.v1.PriorityService/ListGroups":          "viewer",
+		"/muster.priority.v1.PriorityService/UpdateGroup":         "admin",
+		"/muster.priority.v1.PriorityService/UpdateSettings":      "admin",
 		"/muster.results.v1.DestinationService/CreateDestination": "admin",
 		"/muster.results.v1.DestinationService/DeleteDestination": "admin",
 		"/muster.results.v1.DestinationService/GetDestination":    "viewer",
@@ -69,7 +79,7 @@ func clientRPCs(t *testing.T) (methods []string) {
 		must(t, err)
 		last := map[string]string{}
 		for _, match := range declaration.FindAllStringSubmatch(string(text), -1) {
-			if last[match[1]] = match[2]; match[1] == "rpc" && last["service"] != "AgentService" {
+			if last[match[1]] = match[2]; match[1] == "rpc" && !slices.Contains([]string{"AgentService", "ArbiterService"}, last["service"]) {
 				methods = append(methods, "/"+last["package"]+"."+last["service"]+"/"+last["rpc"])
 			}
 		}

@@ -63,9 +63,9 @@ func (s *Server) FileDestination(admin *Client, name string) string {
 
 // Cluster is a process for each service, on one NATS.
 type Cluster struct {
-	Scheduler, Results, Gateway *Server
-	Queues                      []*Server
-	Admin                       *Client
+	Scheduler, Priority, Results, Gateway *Server
+	Queues                                []*Server
+	Admin                                 *Client
 	// Another makes a further process of a service, and does not start it.
 	Another func(name, service string, flags ...string) *Server
 }
@@ -88,8 +88,10 @@ func StartCluster(t testing.TB, programs Programs, redis string, env ...string) 
 	}
 	c := &Cluster{Scheduler: start("scheduler", "scheduler"), Results: start("results", "results"), Another: another}
 	if redis == "" {
+		c.Priority = start("priority", "priority")
 		c.Queues = []*Server{start("queue", "queue")}
 	} else {
+		c.Priority = start("priority", "priority", "--redis", redis)
 		c.Queues = []*Server{start("queue-a", "queue", "--redis", redis), start("queue-b", "queue", "--redis", redis)}
 	}
 	c.Gateway = start("gateway", "gateway")

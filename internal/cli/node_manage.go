@@ -85,13 +85,14 @@ type queuedView struct {
 
 func viewQueued(run *nodev1.QueuedRun) queuedView {
 	why := map[nodev1.QueuedRun_State]string{
-		nodev1.QueuedRun_STATE_RUNNING:  "the node has it",
-		nodev1.QueuedRun_STATE_NO_SLOT:  "it waits for one of the node's slots",
-		nodev1.QueuedRun_STATE_OFFLINE:  "it waits for the node to connect",
-		nodev1.QueuedRun_STATE_NOT_DUE:  "it is not due yet",
-		nodev1.QueuedRun_STATE_PAUSED:   "the schedule is paused",
-		nodev1.QueuedRun_STATE_ROLLOUT:  "the rollout has yet to reach the node, or has halted",
-		nodev1.QueuedRun_STATE_NO_ROUND: "it runs again only by `muster schedule run`",
+		nodev1.QueuedRun_STATE_RUNNING:   "the node has it",
+		nodev1.QueuedRun_STATE_NO_SLOT:   "it waits for one of the node's slots",
+		nodev1.QueuedRun_STATE_NO_BUDGET: "it waits for the fleet's budget",
+		nodev1.QueuedRun_STATE_OFFLINE:   "it waits for the node to connect",
+		nodev1.QueuedRun_STATE_NOT_DUE:   "it is not due yet",
+		nodev1.QueuedRun_STATE_PAUSED:    "the schedule is paused",
+		nodev1.QueuedRun_STATE_ROLLOUT:   "the rollout has yet to reach the node, or has halted",
+		nodev1.QueuedRun_STATE_NO_ROUND:  "it runs again only by `muster schedule run`",
 	}[run.GetState()]
 	if splay := run.GetSplay().AsDuration(); splay > 0 && run.GetDueTime() != nil {
 		why += "; the node's splay is " + command.FormatDuration(splay)

@@ -54,6 +54,7 @@ func queryCommand(client *client) *cobra.Command {
 	addTarget(flags, &req.Target)
 	flags.Var(command.Duration(&timeout), "timeout", "how long to wait for the nodes, and to let each execute, at most 1h (default 2m)")
 	flags.Var(command.Duration(&waitOffline), "wait-offline", "keep it queued for absent nodes for this long, at most 30d")
+	flags.BoolVar(&req.Urgent, "urgent", false, "give it the untouchable priority; for admins")
 	flags.StringSliceVar(&req.Destinations, "to", nil, "a `destination` that also gets the results; may be repeated")
 	return cmd
 }

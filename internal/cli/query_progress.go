@@ -14,6 +14,7 @@ import (
 	"golang.org/x/term"
 
 	nodev1 "github.com/muster/muster/gen/muster/node/v1"
+	priorityv1 "github.com/muster/muster/gen/muster/priority/v1"
 	resultsv1 "github.com/muster/muster/gen/muster/results/v1"
 	runv1 "github.com/muster/muster/gen/muster/run/v1"
 	schedulev1 "github.com/muster/muster/gen/muster/schedule/v1"
@@ -46,6 +47,7 @@ type queryProgress struct {
 	heard, withRows, failed        int64
 	names                          map[string]bool
 	runHasRows, runFailed, showing bool
+	queued                         string
 	told                           time.Time
 }
 
@@ -96,8 +98,15 @@ func (p *queryProgress) await(ctx context.Context) {
 		started := time.Now()
 		// The reader tells of a server that is away, and this goes on trying.
 		count, err := p.nodes().CountRound(ctx, &nodev1.CountRoundRequest{Schedule: p.query.GetUid()})
+		queued := ""
+		if p.count != nil && count.GetWaiting() > 0 {
+			queued = p.place(ctx)
+		}
 		p.mu.Lock()
-		if err == nil && !count.GetClosed() && (p.count == nil || time.Until(p.deadline) > countEvery) {
+		if queued != "" && p.queued == "" {
+			p.told = time.Time{}
+		}
+		if p.queued = queued; err == nil && !count.GetClosed() && (p.count == nil || time.Until(p.deadline) > countEvery) {
 			first, p.count = cmp.Or(first, count), count
 		}
 		if p.count.GetOffline() <= first.GetOffline() {
@@ -132,6 +141,17 @@ func (p *queryProgress) drain(ctx context.Context) error {
 	return err
 }
 
+// place says where the query stands if it is queued behind other work, and is otherwise "".
+func (p *queryProgress) place(ctx context.Context) string {
+	ctx, cancel := context.WithTimeout(ctx, countEvery)
+	defer cancel()
+	explained, _ := priorityv1.NewPriorityServiceClient(p.conn).ExplainPriority(ctx, &priorityv1.ExplainPriorityRequest{Schedule: p.query.GetUid()})
+	if bunch := explained.GetBunch(); bunch.GetState() == priorityv1.Bunch_STATE_QUEUED {
+		return fmt.Sprintf("; queued at place %d with priority %d", bunch.GetPlace(), bunch.GetPriority())
+	}
+	return ""
+}
+
 func (p *queryProgress) line() string {
 	return fmt.Sprintf("%d of %d nodes answered: %d with rows, %d empty, %d failed",
 		p.heard, max(p.heard, p.count.GetTargeted()), p.withRows, p.heard-p.withRows-p.failed, p.failed)
@@ -139,7 +159,7 @@ func (p *queryProgress) line() string {
 
 // show and hide need p.mu.
 func (p *queryProgress) show() {
-	line := fmt.Sprintf("%s; %d to come, %d offline", p.line(), p.unheard(), p.count.GetOffline())
+	line := fmt.Sprintf("%s; %d to come, %d offline%s", p.line(), p.unheard(), p.count.GetOffline(), p.queued)
 	if p.terminal {
 		p.PrintErr("\r\x1b[K", line)
 		p.showing = true

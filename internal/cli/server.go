@@ -38,7 +38,7 @@ func serverCommand() *cobra.Command {
 	flags.StringVar(&config.NATS.URL, "nats", "", "the `URL` of a NATS server with JetStream and sync_interval: always (default: embedded)")
 	flags.StringVar(&config.NATS.CA, "nats-ca", "", "a PEM `file` with the CA of NATS's certificate (default: the system's)")
 	flags.IntVar(&config.NATS.Replicas, "nats-replicas", 1, "the `copies` of each stream and bucket that this process creates")
-	flags.StringVar(&config.Redis, "redis", "", "the `URL` of Redis, for the queue's state (default: SQLite in the data folder)")
+	flags.StringVar(&config.Redis, "redis", "", "the `URL` of Redis, for the state of queue and priority (default: in the data folder)")
 	flags.StringVar(&config.RedisCA, "redis-ca", "", "a PEM `file` with the CA of Redis's certificate (default: the system's)")
 	flags.StringVar(&config.Database, "database", "", "the `URL` of PostgreSQL, for history (default: SQLite in the data folder)")
 	flags.StringVar(&config.Ops, "ops-listen", "", "the `address` to listen on for probes and Prometheus (default: none)")

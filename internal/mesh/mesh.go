@@ -28,12 +28,13 @@ import (
 const (
 	Scheduler = "scheduler"
 	Queue     = "queue"
+	Priority  = "priority"
 	Results   = "results"
 	Gateway   = "gateway"
 )
 
 // Services lists them all.
-func Services() []string { return []string{Scheduler, Queue, Results, Gateway} }
+func Services() []string { return []string{Scheduler, Queue, Priority, Results, Gateway} }
 
 // patience is how long a call waits for a service that is starting or moving.
 const patience = 5 * time.Second

@@ -14,6 +14,8 @@ import (
 	"github.com/muster/muster/internal/fleet"
 	"github.com/muster/muster/internal/identity"
 	"github.com/muster/muster/internal/mesh"
+	"github.com/muster/muster/internal/priorities"
+	"github.com/muster/muster/internal/redisconn"
 	"github.com/muster/muster/internal/retry"
 )
 
@@ -21,13 +23,15 @@ func (p *process) open(ctx context.Context) error {
 	if err := os.MkdirAll(p.Data, 0o700); err != nil {
 		return err
 	}
+	redisconn.LogTo(p.log)
 	for _, step := range []func(context.Context) error{p.openKeys, p.openOps, p.openBus, p.openMesh, p.openMirrors} {
 		if err := step(ctx); err != nil {
 			return err
 		}
 	}
 	openers := map[string]func(context.Context, *slog.Logger) error{
-		mesh.Scheduler: p.openScheduler, mesh.Queue: p.openQueue, mesh.Results: p.openResults, mesh.Gateway: p.openGateway,
+		mesh.Scheduler: p.openScheduler, mesh.Queue: p.openQueue, mesh.Priority: p.openPriority,
+		mesh.Results: p.openResults, mesh.Gateway: p.openGateway,
 	}
 	for _, service := range p.Services {
 		p.board.For(service)("nats", p.bus.Check)
@@ -125,7 +129,13 @@ func (p *process) openMirrors(ctx context.Context) (err error) {
 		}
 		p.runs = append(p.runs, p.fleet.Run)
 	}
-	if needsNodes || p.has(mesh.Scheduler) {
+	if p.has(mesh.Queue) || p.has(mesh.Priority) {
+		if p.priorities, err = priorities.Open(ctx, p.bus); err != nil {
+			return err
+		}
+		p.runs = append(p.runs, p.priorities.Run)
+	}
+	if needsNodes || p.has(mesh.Scheduler) || p.has(mesh.Priority) {
 		if p.catalog, err = catalog.Open(ctx, p.bus); err != nil {
 			return err
 		}

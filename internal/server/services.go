@@ -11,6 +11,7 @@ import (
 	"github.com/muster/muster/internal/identity"
 	"github.com/muster/muster/internal/mesh"
 	"github.com/muster/muster/services/gateway"
+	"github.com/muster/muster/services/priority"
 	"github.com/muster/muster/services/queue"
 	"github.com/muster/muster/services/results"
 	"github.com/muster/muster/services/scheduler"
@@ -29,7 +30,19 @@ func (p *process) dial(from, to string) (grpc.ClientConnInterface, error) {
 // hold part of the truth.
 func (p *process) agreeOnStore(ctx context.Context, service, store string) error {
 	return p.agree(ctx, service, store,
-		"another "+service+" service on this NATS uses another store: replicas must share one, so on SQLite there can be only one")
+		"another "+service+" service on this NATS uses another store: replicas must share one, so with state in the data folder there can be only one")
+}
+
+// redisOrFolder gives a service that has no Redis a folder of its own for its state.
+func (p *process) redisOrFolder(ctx context.Context, service string) (dir string, err error) {
+	store := "redis"
+	if p.Redis == "" {
+		if dir, err = p.own(service); err != nil {
+			return "", err
+		}
+		store = rand.Text()
+	}
+	return dir, p.agreeOnStore(ctx, service, store)
 }
 
 func (p *process) openScheduler(_ context.Context, log *slog.Logger) (err error) {
@@ -46,17 +59,13 @@ func (p *process) openScheduler(_ context.Context, log *slog.Logger) (err error)
 
 func (p *process) openQueue(ctx context.Context, log *slog.Logger) (err error) {
 	config := queue.Config{
-		API: p.mesh.Server, Bus: p.bus, Catalog: p.catalog, Fleet: p.fleet, Redis: p.Redis, RedisCA: p.RedisCA,
+		API: p.mesh.Server, Bus: p.bus, Catalog: p.catalog, Fleet: p.fleet, Priorities: p.priorities, Redis: p.Redis, RedisCA: p.RedisCA,
 		Announce: p.Nodes.Address != "", RetireAfter: p.RetireAfter, Health: p.board.For(mesh.Queue), Log: log,
 	}
-	store := "redis"
-	if p.Redis == "" {
-		if config.Dir, err = p.own(mesh.Queue); err != nil {
-			return err
-		}
-		store = rand.Text()
+	if config.Dir, err = p.redisOrFolder(ctx, mesh.Queue); err != nil {
+		return err
 	}
-	if err := p.agreeOnStore(ctx, mesh.Queue, store); err != nil {
+	if config.Priority, err = p.dial(mesh.Queue, mesh.Priority); err != nil {
 		return err
 	}
 	if config.Authority, err = identity.Keys(p.Keys).Authority(identity.NodesCA); err != nil {
@@ -70,6 +79,21 @@ func (p *process) openQueue(ctx context.Context, log *slog.Logger) (err error) {
 	}
 	p.runs, p.closes, p.ready.NodeAddress = append(p.runs, p.queue.Run), append(p.closes, p.queue.Close), config.Address
 	return nil
+}
+
+func (p *process) openPriority(ctx context.Context, log *slog.Logger) (err error) {
+	config := priority.Config{
+		API: p.mesh.Server, Catalog: p.catalog, Priorities: p.priorities, Redis: p.Redis, RedisCA: p.RedisCA,
+		Health: p.board.For(mesh.Priority), Log: log,
+	}
+	if config.Dir, err = p.redisOrFolder(ctx, mesh.Priority); err != nil {
+		return err
+	}
+	service, err := priority.Open(ctx, config)
+	if err == nil {
+		p.runs, p.closes = append(p.runs, service.Run), append(p.closes, service.Close)
+	}
+	return err
 }
 
 func (p *process) openResults(ctx context.Context, log *slog.Logger) (err error) {
@@ -99,7 +123,7 @@ func (p *process) openResults(ctx context.Context, log *slog.Logger) (err error)
 func (p *process) openGateway(ctx context.Context, log *slog.Logger) (err error) {
 	config := gateway.Config{Bus: p.bus, Log: log}
 	for service, conn := range map[string]*grpc.ClientConnInterface{
-		mesh.Scheduler: &config.Scheduler, mesh.Queue: &config.Queue, mesh.Results: &config.Results,
+		mesh.Scheduler: &config.Scheduler, mesh.Queue: &config.Queue, mesh.Priority: &config.Priority, mesh.Results: &config.Results,
 	} {
 		if *conn, err = p.dial(mesh.Gateway, service); err != nil {
 			return err

@@ -97,7 +97,12 @@ func ParseClock(text string) (time.Duration, error) {
 // ParseDaily reads a time of day.
 func ParseDaily(text string) (*Pattern, error) {
 	clock, err := ParseClock(text)
-	return &Pattern{months: all, days: all, weekdays: all, times: []int64{int64(clock / time.Second)}}, err
+	return Daily(clock), err
+}
+
+// Daily has a time after each midnight.
+func Daily(clock time.Duration) *Pattern {
+	return &Pattern{months: all, days: all, weekdays: all, times: []int64{int64(clock / time.Second)}}
 }
 
 // ParseWeekly reads days of the week and a time of day, such as "mon-fri 09:00".

@@ -15,6 +15,7 @@ import (
 	"google.golang.org/grpc/reflection"
 
 	nodev1 "github.com/muster/muster/gen/muster/node/v1"
+	priorityv1 "github.com/muster/muster/gen/muster/priority/v1"
 	resultsv1 "github.com/muster/muster/gen/muster/results/v1"
 	schedulev1 "github.com/muster/muster/gen/muster/schedule/v1"
 	statusv1 "github.com/muster/muster/gen/muster/status/v1"
@@ -29,8 +30,8 @@ import (
 
 // Config is what the gateway needs.
 type Config struct {
-	Bus                       *bus.Bus
-	Scheduler, Queue, Results grpc.ClientConnInterface
+	Bus                                 *bus.Bus
+	Scheduler, Queue, Priority, Results grpc.ClientConnInterface
 	// Authority is the users' CA.
 	Authority *identity.Authority
 	// Listener is for clients, which reach it at Address.
@@ -58,6 +59,7 @@ func Open(ctx context.Context, config Config) (*Service, error) {
 	statusv1.RegisterStatusServiceServer(server, &status.Status{NATS: config.Bus.Conn})
 	proxy.Register(server, &schedulev1.ScheduleService_ServiceDesc, config.Scheduler)
 	proxy.Register(server, &nodev1.NodeService_ServiceDesc, config.Queue)
+	proxy.Register(server, &priorityv1.PriorityService_ServiceDesc, config.Priority)
 	proxy.Register(server, &resultsv1.ResultService_ServiceDesc, config.Results)
 	proxy.Register(server, &resultsv1.DestinationService_ServiceDesc, config.Results)
 	healthv1.RegisterHealthServer(server, health.NewServer())

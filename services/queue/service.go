@@ -19,6 +19,7 @@ import (
 	"google.golang.org/grpc"
 
 	agentv1 "github.com/muster/muster/gen/muster/agent/v1"
+	arbiterv1 "github.com/muster/muster/gen/muster/arbiter/v1"
 	nodev1 "github.com/muster/muster/gen/muster/node/v1"
 	queuev1 "github.com/muster/muster/gen/muster/queue/v1"
 	"github.com/muster/muster/internal/apiserver"
@@ -28,6 +29,7 @@ import (
 	"github.com/muster/muster/internal/health"
 	"github.com/muster/muster/internal/identity"
 	"github.com/muster/muster/internal/nodelink"
+	"github.com/muster/muster/internal/priorities"
 	"github.com/muster/muster/internal/stored"
 	"github.com/muster/muster/internal/telemetry"
 	"github.com/muster/muster/services/queue/internal/absent"
@@ -37,6 +39,7 @@ import (
 	"github.com/muster/muster/services/queue/internal/enrol"
 	"github.com/muster/muster/services/queue/internal/presence"
 	"github.com/muster/muster/services/queue/internal/session"
+	"github.com/muster/muster/services/queue/internal/share"
 	"github.com/muster/muster/services/queue/internal/store"
 	"github.com/muster/muster/services/queue/internal/store/redisstore"
 	"github.com/muster/muster/services/queue/internal/store/sqlitestore"
@@ -47,10 +50,13 @@ import (
 
 // Config is what the queue needs.
 type Config struct {
-	API     grpc.ServiceRegistrar
-	Bus     *bus.Bus
-	Catalog *catalog.Catalog
-	Fleet   *fleet.Fleet
+	API        grpc.ServiceRegistrar
+	Bus        *bus.Bus
+	Catalog    *catalog.Catalog
+	Fleet      *fleet.Fleet
+	Priorities *priorities.Published
+	// Priority is asked for this replica's share of the budget.
+	Priority grpc.ClientConnInterface
 	// Redis is a URL. If it is empty the state goes into Dir, which no other process may be using.
 	Redis, RedisCA string
 	Dir            string
@@ -74,6 +80,7 @@ type Service struct {
 	store     store.Store
 	replica   *presence.Replica
 	committer *commit.Committer
+	share     *share.Keeper
 	hub       *session.Hub
 	sweeper   *sweep.Sweeper
 	retirer   *absent.Retirer
@@ -90,7 +97,6 @@ type agents struct {
 func Open(ctx context.Context, config Config) (_ *Service, err error) {
 	s := &Service{listener: config.Listener}
 	if config.Redis != "" {
-		redisstore.LogTo(config.Log)
 		s.store, err = redisstore.Open(config.Redis, config.RedisCA)
 	} else {
 		s.store, err = sqlitestore.Open(ctx, filepath.Join(config.Dir, "queue.db"))
@@ -139,10 +145,11 @@ func (s *Service) assemble(ctx context.Context, config Config) error {
 	s.sweeper = &sweep.Sweeper{
 		Agenda: keeper, Sweeps: sweeps, Fleet: config.Fleet, Waiting: reader, Committer: s.committer, Log: config.Log,
 	}
+	s.share = share.NewKeeper(arbiterv1.NewArbiterServiceClient(config.Priority), config.Priorities, s.replica, config.Log)
 	s.retirer = &absent.Retirer{After: config.RetireAfter, Fleet: config.Fleet, Waiting: reader, Log: config.Log}
 	s.hub = session.NewHub(session.Config{
 		NATS: config.Bus.Conn, Fleet: config.Fleet, Agenda: keeper, Store: s.store, Replica: s.replica,
-		Committer: s.committer, Tickets: ticket.NewSigner(ticketKey), Log: config.Log,
+		Pool: s.share.Pool, Committer: s.committer, Tickets: ticket.NewSigner(ticketKey), Log: config.Log,
 	})
 	if config.Announce {
 		s.hub.Announce = config.Address
@@ -172,6 +179,7 @@ func (s *Service) observe(ctx context.Context, config Config) {
 		}
 		return s.committer.Saving.Check(ctx)
 	})
+	config.Health("budget", s.share.Check)
 	config.Health("nodes", func(context.Context) (string, error) {
 		return fmt.Sprintf("%d connected here, of %d enrolled", s.hub.Count(), config.Fleet.Enrolled()), nil
 	})
@@ -197,6 +205,7 @@ func (s *Service) Run(ctx context.Context) error {
 	group.Go(func() error { return s.sweeper.Sweeps.Run(ctx) })
 	group.Go(func() error { s.sweeper.Agenda.Run(ctx); return nil })
 	group.Go(func() error { s.replica.Run(ctx, s.hub.Reclaim); return nil })
+	group.Go(func() error { s.share.Run(ctx); return nil })
 	group.Go(func() error { s.committer.Run(ctx); return nil })
 	group.Go(func() error { s.sweeper.Run(ctx); return nil })
 	group.Go(func() error { return s.sweeper.RunNodes(ctx) })

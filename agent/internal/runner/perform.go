@@ -31,6 +31,8 @@ type cancelledError string
 
 func (c cancelledError) Error() string { return string(c) }
 
+var errPreempted = errors.New("the run was preempted")
+
 // perform carries out a task and stores its note, which it returns.
 func (r *Runner) perform(ctx context.Context, task *agentv1.Task, last *devicev1.Note) *devicev1.Note {
 	// A suspect's turn lasts until its note is on disk, or the next one's death would count for it
@@ -48,7 +50,7 @@ func (r *Runner) perform(ctx context.Context, task *agentv1.Task, last *devicev1
 	return note
 }
 
-// attempt returns the note to keep: with an answer, or without if the agent is stopping.
+// attempt returns the note to keep: with an answer, or without if the run is preempted or the agent is stopping.
 func (r *Runner) attempt(ctx context.Context, task *agentv1.Task, last *devicev1.Note) *devicev1.Note {
 	note := &devicev1.Note{Run: task.GetRun(), Deaths: last.GetDeaths(), ReturnedRows: last.GetReturnedRows()}
 	if until, barred := bar(last, r.Now()); barred {
@@ -86,7 +88,7 @@ func bar(last *devicev1.Note, now time.Time) (until time.Time, barred bool) {
 	return until, now.Before(until)
 }
 
-// execute runs the statements under the run's limits. It reports false if the agent is stopping.
+// execute runs the statements under the run's limits. It reports false if the run is to start afresh later.
 func (r *Runner) execute(ctx context.Context, task *agentv1.Task) (*runv1.Answer, bool) {
 	answer, started := &runv1.Answer{NodeTimeMs: r.Now().UnixMilli()}, time.Now()
 	left := r.Limits

@@ -5,6 +5,7 @@ package runner
 import (
 	"cmp"
 	"context"
+	"errors"
 	"log/slog"
 	"maps"
 	"slices"
@@ -49,7 +50,8 @@ type run struct {
 	// note has an answer only if the disk would not take it.
 	note   *devicev1.Note
 	cancel context.CancelCauseFunc
-	sent   bool
+	// unreported is set while this session has yet to send its result, or else to give it back.
+	unreported bool
 }
 
 func (r *run) held() bool {
@@ -95,7 +97,7 @@ func (r *Runner) Holdings() []*agentv1.Holding {
 	for _, run := range slices.SortedFunc(maps.Values(r.runs), func(a, b *run) int {
 		return cmp.Compare(b.note.GetRun().GetRoundMs(), a.note.GetRun().GetRoundMs())
 	}) {
-		run.sent = false
+		run.unreported = run.note.GetStage() == devicev1.Note_STAGE_ANSWERED
 		holding := &agentv1.Holding{Run: run.note.GetRun(), State: agentv1.Holding_STATE_INTERRUPTED, ReturnedRows: run.note.GetReturnedRows()}
 		if run.held() {
 			holding.State, held = agentv1.Holding_STATE_HELD, append(held, holding)
@@ -126,6 +128,7 @@ func (r *Runner) Start(ctx context.Context, task *agentv1.Task) bool {
 		note := r.perform(ctx, task, last.note)
 		r.mu.Lock()
 		started.note, started.cancel = note, nil
+		started.unreported = note.GetStage() == devicev1.Note_STAGE_ANSWERED || errors.Is(context.Cause(ctx), errPreempted)
 		r.mu.Unlock()
 		select {
 		case r.Answered <- struct{}{}:
@@ -143,11 +146,16 @@ func (r *Runner) find(ref *agentv1.RunRef) *run {
 	return nil
 }
 
-// Cancel stops a run, which then answers `cancelled`.
+// Cancel stops a run, which then answers `cancelled` or, if it is preempted, is given back.
 func (r *Runner) Cancel(cancel *agentv1.Cancel) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if run := r.find(cancel.GetRun()); run != nil && run.cancel != nil {
+	switch run := r.find(cancel.GetRun()); {
+	case run == nil || run.cancel == nil:
+	case cancel.GetPreempt():
+		r.Log.Debug("run preempted", "schedule_uid", ids.Schedule(cancel.GetRun().GetSchedule()), "reason", cancel.GetReason())
+		run.cancel(errPreempted)
+	default:
 		run.cancel(cancelledError(cancel.GetReason()))
 	}
 }
@@ -163,13 +171,17 @@ func (r *Runner) CancelAll(reason string) {
 	}
 }
 
-// Unsent returns the results that this session has yet to send, and counts them as sent.
-func (r *Runner) Unsent() (results []*agentv1.Result) {
+// Unsent returns the results and the preempted runs that this session has yet to send, and counts
+// them as sent.
+func (r *Runner) Unsent() (results []*agentv1.Result, yields []*agentv1.Yield) {
 	r.mu.Lock()
 	for _, run := range r.runs {
-		if !run.sent && run.note.GetStage() == devicev1.Note_STAGE_ANSWERED {
-			run.sent, results = true, append(results, &agentv1.Result{Run: run.note.GetRun(), Answer: run.note.GetAnswer()})
+		if run.unreported && run.note.GetStage() == devicev1.Note_STAGE_ANSWERED {
+			results = append(results, &agentv1.Result{Run: run.note.GetRun(), Answer: run.note.GetAnswer()})
+		} else if run.unreported {
+			yields = append(yields, &agentv1.Yield{Run: run.note.GetRun()})
 		}
+		run.unreported = false
 	}
 	r.mu.Unlock()
 	for _, result := range results {
@@ -181,7 +193,7 @@ func (r *Runner) Unsent() (results []*agentv1.Result) {
 			result.Answer = &runv1.Answer{Outputs: []*runv1.Output{failure(runv1.Outcome_OUTCOME_ERROR, "the node lost the result: "+err.Error())}}
 		}
 	}
-	return results
+	return results, yields
 }
 
 // Acknowledge drops a result, and keeps the run's name for later hellos.

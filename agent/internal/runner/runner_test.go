@@ -51,7 +51,7 @@ func task(sql string) *agentv1.Task {
 func (d *device) answer(want runv1.Outcome) *runv1.Answer {
 	d.Helper()
 	d.Wait()
-	results := d.Unsent()
+	results, _ := d.Unsent()
 	if len(results) != 1 || results[0].GetAnswer().GetOutputs()[0].GetOutcome() != want {
 		d.Fatalf("got %v, want one %v", results, want)
 	}
@@ -69,7 +69,7 @@ func TestAResultIsKeptUntilItIsAcknowledged(t *testing.T) {
 	d, work := newDevice(t), task("SELECT 1")
 	d.Start(t.Context(), work)
 	d.answer(runv1.Outcome_OUTCOME_OK)
-	if d.Start(t.Context(), work) || len(d.Unsent()) != 0 {
+	if again, _ := d.Unsent(); d.Start(t.Context(), work) || len(again) != 0 {
 		t.Error("ran or sent it twice")
 	}
 	d.Acknowledge(&agentv1.Ack{Run: &agentv1.RunRef{Schedule: 1, RoundMs: 999}})
@@ -147,5 +147,22 @@ func TestAnyCauseFitsTheProtocol(t *testing.T) {
 	got := failure(runv1.Outcome_OUTCOME_ERROR, "\xff"+strings.Repeat("é", nodelink.MaxError)).GetError()
 	if len(got) > nodelink.MaxError || !utf8.ValidString(got) || !strings.HasSuffix(got, "[cut]") {
 		t.Errorf("got %d bytes ending in %q", len(got), got[len(got)-10:])
+	}
+}
+
+func TestAPreemptedRunIsGivenBackOnceAndIsNoDeath(t *testing.T) {
+	d, work := newDevice(t), task(endless)
+	for range barredDeaths + 1 {
+		if !d.Start(t.Context(), work) {
+			t.Fatal("its slot is still taken")
+		}
+		d.Cancel(&agentv1.Cancel{Run: work.GetRun(), Preempt: true})
+		d.Wait()
+		results, yields := d.Unsent()
+		if _, again := d.Unsent(); len(results) != 0 || len(yields) != 1 || len(again) != 0 {
+			t.Fatalf("got %v and %v, and then %v", results, yields, again)
+		}
+		d.restart()
+		d.holds(agentv1.Holding_STATE_INTERRUPTED)
 	}
 }

@@ -16,6 +16,10 @@ queue:
   ca: nodes-ca
   sqlite: {{ not (or .Values.redis.bundled (include "muster.outside" .Values.redis)) }}
   public: {name: nodes, port: 7401, address: nodeAddress, listenFlag: node-listen, addressFlag: node-address}
+priority:
+  callers: [gateway, queue]
+  stores: [nats, redis]
+  sqlite: {{ not (or .Values.redis.bundled (include "muster.outside" .Values.redis)) }}
 results:
   callers: [gateway, scheduler]
   stores: [nats, postgres]

@@ -31,7 +31,7 @@ const (
 	Role_ROLE_VIEWER Role = 1
 	// Also runs live queries, creates schedules, and changes their own.
 	Role_ROLE_ANALYST Role = 2
-	// Also manages users, nodes, join tokens, destinations and everyone's schedules.
+	// Also manages users, priorities, nodes, join tokens, destinations and everyone's schedules.
 	Role_ROLE_ADMIN Role = 3
 )
 

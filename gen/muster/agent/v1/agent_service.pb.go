@@ -367,6 +367,7 @@ type ConnectRequest struct {
 	//	*ConnectRequest_Hello
 	//	*ConnectRequest_Result
 	//	*ConnectRequest_Chunk
+	//	*ConnectRequest_Yield
 	Kind          isConnectRequest_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -436,6 +437,15 @@ func (x *ConnectRequest) GetChunk() *Chunk {
 	return nil
 }
 
+func (x *ConnectRequest) GetYield() *Yield {
+	if x != nil {
+		if x, ok := x.Kind.(*ConnectRequest_Yield); ok {
+			return x.Yield
+		}
+	}
+	return nil
+}
+
 type isConnectRequest_Kind interface {
 	isConnectRequest_Kind()
 }
@@ -452,11 +462,17 @@ type ConnectRequest_Chunk struct {
 	Chunk *Chunk `protobuf:"bytes,3,opt,name=chunk,proto3,oneof"`
 }
 
+type ConnectRequest_Yield struct {
+	Yield *Yield `protobuf:"bytes,4,opt,name=yield,proto3,oneof"`
+}
+
 func (*ConnectRequest_Hello) isConnectRequest_Kind() {}
 
 func (*ConnectRequest_Result) isConnectRequest_Kind() {}
 
 func (*ConnectRequest_Chunk) isConnectRequest_Kind() {}
+
+func (*ConnectRequest_Yield) isConnectRequest_Kind() {}
 
 // A message to the node. It applies the fields in their order here.
 type ConnectResponse struct {
@@ -546,9 +562,11 @@ type Hello struct {
 	// missed by the node's own absence, whatever state the server was in.
 	AwakeMs int64 `protobuf:"varint,2,opt,name=awake_ms,json=awakeMs,proto3" json:"awake_ms,omitempty"`
 	// The node's latest run of each schedule, at most 2,048.
-	Holdings      []*Holding   `protobuf:"bytes,3,rep,name=holdings,proto3" json:"holdings,omitempty"`
-	AgentVersion  string       `protobuf:"bytes,4,opt,name=agent_version,json=agentVersion,proto3" json:"agent_version,omitempty"`
-	Whereabouts   *Whereabouts `protobuf:"bytes,5,opt,name=whereabouts,proto3" json:"whereabouts,omitempty"`
+	Holdings     []*Holding   `protobuf:"bytes,3,rep,name=holdings,proto3" json:"holdings,omitempty"`
+	AgentVersion string       `protobuf:"bytes,4,opt,name=agent_version,json=agentVersion,proto3" json:"agent_version,omitempty"`
+	Whereabouts  *Whereabouts `protobuf:"bytes,5,opt,name=whereabouts,proto3" json:"whereabouts,omitempty"`
+	// It understands Cancel.preempt. The runs of a node that does not are never preempted.
+	Yields        bool `protobuf:"varint,6,opt,name=yields,proto3" json:"yields,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -616,6 +634,13 @@ func (x *Hello) GetWhereabouts() *Whereabouts {
 		return x.Whereabouts
 	}
 	return nil
+}
+
+func (x *Hello) GetYields() bool {
+	if x != nil {
+		return x.Yields
+	}
+	return false
 }
 
 // A run that the node knows of.
@@ -809,7 +834,7 @@ type Task struct {
 	Statements []string `protobuf:"bytes,3,rep,name=statements,proto3" json:"statements,omitempty"`
 	// For all statements together.
 	TimeoutMs int64 `protobuf:"varint,4,opt,name=timeout_ms,json=timeoutMs,proto3" json:"timeout_ms,omitempty"`
-	// Higher is more important. 0 while nothing ranks runs.
+	// Its bunch's priority when it was handed out.
 	Rank int64 `protobuf:"varint,5,opt,name=rank,proto3" json:"rank,omitempty"`
 	// By index into statements.
 	Gates         map[uint32]*Gate `protobuf:"bytes,6,rep,name=gates,proto3" json:"gates,omitempty" protobuf_key:"varint,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
@@ -944,9 +969,11 @@ func (x *Gate) GetSql() string {
 
 // Stops a run. The node answers `cancelled`, or with the result if it already has one.
 type Cancel struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Run           *RunRef                `protobuf:"bytes,1,opt,name=run,proto3" json:"run,omitempty"`
-	Reason        string                 `protobuf:"bytes,2,opt,name=reason,proto3" json:"reason,omitempty"`
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Run    *RunRef                `protobuf:"bytes,1,opt,name=run,proto3" json:"run,omitempty"`
+	Reason string                 `protobuf:"bytes,2,opt,name=reason,proto3" json:"reason,omitempty"`
+	// Other work needs the room, so the node answers with a Yield in place of `cancelled`.
+	Preempt       bool `protobuf:"varint,3,opt,name=preempt,proto3" json:"preempt,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -995,6 +1022,59 @@ func (x *Cancel) GetReason() string {
 	return ""
 }
 
+func (x *Cancel) GetPreempt() bool {
+	if x != nil {
+		return x.Preempt
+	}
+	return false
+}
+
+// Gives back a run that was preempted, without a result. That frees its slot and needs no Ack, and
+// the node gets the run again later. Until then its hellos state it as interrupted.
+type Yield struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Run           *RunRef                `protobuf:"bytes,1,opt,name=run,proto3" json:"run,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Yield) Reset() {
+	*x = Yield{}
+	mi := &file_muster_agent_v1_agent_service_proto_msgTypes[13]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Yield) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Yield) ProtoMessage() {}
+
+func (x *Yield) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_agent_v1_agent_service_proto_msgTypes[13]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Yield.ProtoReflect.Descriptor instead.
+func (*Yield) Descriptor() ([]byte, []int) {
+	return file_muster_agent_v1_agent_service_proto_rawDescGZIP(), []int{13}
+}
+
+func (x *Yield) GetRun() *RunRef {
+	if x != nil {
+		return x.Run
+	}
+	return nil
+}
+
 // The end of a run that this session handed out or its Hello held, sent once in the session. The
 // node keeps it until the Ack.
 type Result struct {
@@ -1008,7 +1088,7 @@ type Result struct {
 
 func (x *Result) Reset() {
 	*x = Result{}
-	mi := &file_muster_agent_v1_agent_service_proto_msgTypes[13]
+	mi := &file_muster_agent_v1_agent_service_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1020,7 +1100,7 @@ func (x *Result) String() string {
 func (*Result) ProtoMessage() {}
 
 func (x *Result) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_agent_v1_agent_service_proto_msgTypes[13]
+	mi := &file_muster_agent_v1_agent_service_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1033,7 +1113,7 @@ func (x *Result) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Result.ProtoReflect.Descriptor instead.
 func (*Result) Descriptor() ([]byte, []int) {
-	return file_muster_agent_v1_agent_service_proto_rawDescGZIP(), []int{13}
+	return file_muster_agent_v1_agent_service_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Result) GetRun() *RunRef {
@@ -1067,7 +1147,7 @@ type Chunk struct {
 
 func (x *Chunk) Reset() {
 	*x = Chunk{}
-	mi := &file_muster_agent_v1_agent_service_proto_msgTypes[14]
+	mi := &file_muster_agent_v1_agent_service_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1079,7 +1159,7 @@ func (x *Chunk) String() string {
 func (*Chunk) ProtoMessage() {}
 
 func (x *Chunk) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_agent_v1_agent_service_proto_msgTypes[14]
+	mi := &file_muster_agent_v1_agent_service_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1092,7 +1172,7 @@ func (x *Chunk) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Chunk.ProtoReflect.Descriptor instead.
 func (*Chunk) Descriptor() ([]byte, []int) {
-	return file_muster_agent_v1_agent_service_proto_rawDescGZIP(), []int{14}
+	return file_muster_agent_v1_agent_service_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Chunk) GetRun() *RunRef {
@@ -1135,7 +1215,7 @@ type Ack struct {
 
 func (x *Ack) Reset() {
 	*x = Ack{}
-	mi := &file_muster_agent_v1_agent_service_proto_msgTypes[15]
+	mi := &file_muster_agent_v1_agent_service_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1147,7 +1227,7 @@ func (x *Ack) String() string {
 func (*Ack) ProtoMessage() {}
 
 func (x *Ack) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_agent_v1_agent_service_proto_msgTypes[15]
+	mi := &file_muster_agent_v1_agent_service_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1160,7 +1240,7 @@ func (x *Ack) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Ack.ProtoReflect.Descriptor instead.
 func (*Ack) Descriptor() ([]byte, []int) {
-	return file_muster_agent_v1_agent_service_proto_rawDescGZIP(), []int{15}
+	return file_muster_agent_v1_agent_service_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Ack) GetRun() *RunRef {
@@ -1204,24 +1284,26 @@ const file_muster_agent_v1_agent_service_proto_rawDesc = "" +
 	"\rEnrolResponse\x12\x17\n" +
 	"\anode_id\x18\x01 \x01(\tR\x06nodeId\x12 \n" +
 	"\vcertificate\x18\x02 \x01(\fR\vcertificate\x12%\n" +
-	"\x0eca_certificate\x18\x03 \x01(\fR\rcaCertificate\"\xab\x01\n" +
+	"\x0eca_certificate\x18\x03 \x01(\fR\rcaCertificate\"\xdb\x01\n" +
 	"\x0eConnectRequest\x12.\n" +
 	"\x05hello\x18\x01 \x01(\v2\x16.muster.agent.v1.HelloH\x00R\x05hello\x121\n" +
 	"\x06result\x18\x02 \x01(\v2\x17.muster.agent.v1.ResultH\x00R\x06result\x12.\n" +
-	"\x05chunk\x18\x03 \x01(\v2\x16.muster.agent.v1.ChunkH\x00R\x05chunkB\x06\n" +
+	"\x05chunk\x18\x03 \x01(\v2\x16.muster.agent.v1.ChunkH\x00R\x05chunk\x12.\n" +
+	"\x05yield\x18\x04 \x01(\v2\x16.muster.agent.v1.YieldH\x00R\x05yieldB\x06\n" +
 	"\x04kind\"\xe7\x01\n" +
 	"\x0fConnectResponse\x122\n" +
 	"\awelcome\x18\x01 \x01(\v2\x18.muster.agent.v1.WelcomeR\awelcome\x12(\n" +
 	"\x04acks\x18\x02 \x03(\v2\x14.muster.agent.v1.AckR\x04acks\x121\n" +
 	"\acancels\x18\x03 \x03(\v2\x17.muster.agent.v1.CancelR\acancels\x12+\n" +
 	"\x05tasks\x18\x04 \x03(\v2\x15.muster.agent.v1.TaskR\x05tasks\x12\x16\n" +
-	"\x06forget\x18\x05 \x03(\x06R\x06forget\"\xd3\x01\n" +
+	"\x06forget\x18\x05 \x03(\x06R\x06forget\"\xeb\x01\n" +
 	"\x05Hello\x12\x14\n" +
 	"\x05slots\x18\x01 \x01(\rR\x05slots\x12\x19\n" +
 	"\bawake_ms\x18\x02 \x01(\x03R\aawakeMs\x124\n" +
 	"\bholdings\x18\x03 \x03(\v2\x18.muster.agent.v1.HoldingR\bholdings\x12#\n" +
 	"\ragent_version\x18\x04 \x01(\tR\fagentVersion\x12>\n" +
-	"\vwhereabouts\x18\x05 \x01(\v2\x1c.muster.agent.v1.WhereaboutsR\vwhereabouts\"\xee\x01\n" +
+	"\vwhereabouts\x18\x05 \x01(\v2\x1c.muster.agent.v1.WhereaboutsR\vwhereabouts\x12\x16\n" +
+	"\x06yields\x18\x06 \x01(\bR\x06yields\"\xee\x01\n" +
 	"\aHolding\x12)\n" +
 	"\x03run\x18\x01 \x01(\v2\x17.muster.agent.v1.RunRefR\x03run\x124\n" +
 	"\x05state\x18\x02 \x01(\x0e2\x1e.muster.agent.v1.Holding.StateR\x05state\x12#\n" +
@@ -1255,10 +1337,13 @@ const file_muster_agent_v1_agent_service_proto_rawDesc = "" +
 	"\x05value\x18\x02 \x01(\v2\x15.muster.agent.v1.GateR\x05value:\x028\x01\"6\n" +
 	"\x04Gate\x12\x1c\n" +
 	"\tdiscovery\x18\x01 \x03(\tR\tdiscovery\x12\x10\n" +
-	"\x03sql\x18\x02 \x01(\tR\x03sql\"K\n" +
+	"\x03sql\x18\x02 \x01(\tR\x03sql\"e\n" +
 	"\x06Cancel\x12)\n" +
 	"\x03run\x18\x01 \x01(\v2\x17.muster.agent.v1.RunRefR\x03run\x12\x16\n" +
-	"\x06reason\x18\x02 \x01(\tR\x06reason\"b\n" +
+	"\x06reason\x18\x02 \x01(\tR\x06reason\x12\x18\n" +
+	"\apreempt\x18\x03 \x01(\bR\apreempt\"2\n" +
+	"\x05Yield\x12)\n" +
+	"\x03run\x18\x01 \x01(\v2\x17.muster.agent.v1.RunRefR\x03run\"b\n" +
 	"\x06Result\x12)\n" +
 	"\x03run\x18\x01 \x01(\v2\x17.muster.agent.v1.RunRefR\x03run\x12-\n" +
 	"\x06answer\x18\x02 \x01(\v2\x15.muster.run.v1.AnswerR\x06answer\"t\n" +
@@ -1288,7 +1373,7 @@ func file_muster_agent_v1_agent_service_proto_rawDescGZIP() []byte {
 }
 
 var file_muster_agent_v1_agent_service_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_muster_agent_v1_agent_service_proto_msgTypes = make([]protoimpl.MessageInfo, 18)
+var file_muster_agent_v1_agent_service_proto_msgTypes = make([]protoimpl.MessageInfo, 19)
 var file_muster_agent_v1_agent_service_proto_goTypes = []any{
 	(Holding_State)(0),      // 0: muster.agent.v1.Holding.State
 	(*JoinToken)(nil),       // 1: muster.agent.v1.JoinToken
@@ -1304,44 +1389,47 @@ var file_muster_agent_v1_agent_service_proto_goTypes = []any{
 	(*Task)(nil),            // 11: muster.agent.v1.Task
 	(*Gate)(nil),            // 12: muster.agent.v1.Gate
 	(*Cancel)(nil),          // 13: muster.agent.v1.Cancel
-	(*Result)(nil),          // 14: muster.agent.v1.Result
-	(*Chunk)(nil),           // 15: muster.agent.v1.Chunk
-	(*Ack)(nil),             // 16: muster.agent.v1.Ack
-	nil,                     // 17: muster.agent.v1.EnrolRequest.LabelsEntry
-	nil,                     // 18: muster.agent.v1.Task.GatesEntry
-	(*v1.Answer)(nil),       // 19: muster.run.v1.Answer
+	(*Yield)(nil),           // 14: muster.agent.v1.Yield
+	(*Result)(nil),          // 15: muster.agent.v1.Result
+	(*Chunk)(nil),           // 16: muster.agent.v1.Chunk
+	(*Ack)(nil),             // 17: muster.agent.v1.Ack
+	nil,                     // 18: muster.agent.v1.EnrolRequest.LabelsEntry
+	nil,                     // 19: muster.agent.v1.Task.GatesEntry
+	(*v1.Answer)(nil),       // 20: muster.run.v1.Answer
 }
 var file_muster_agent_v1_agent_service_proto_depIdxs = []int32{
-	17, // 0: muster.agent.v1.EnrolRequest.labels:type_name -> muster.agent.v1.EnrolRequest.LabelsEntry
+	18, // 0: muster.agent.v1.EnrolRequest.labels:type_name -> muster.agent.v1.EnrolRequest.LabelsEntry
 	3,  // 1: muster.agent.v1.EnrolRequest.whereabouts:type_name -> muster.agent.v1.Whereabouts
 	7,  // 2: muster.agent.v1.ConnectRequest.hello:type_name -> muster.agent.v1.Hello
-	14, // 3: muster.agent.v1.ConnectRequest.result:type_name -> muster.agent.v1.Result
-	15, // 4: muster.agent.v1.ConnectRequest.chunk:type_name -> muster.agent.v1.Chunk
-	10, // 5: muster.agent.v1.ConnectResponse.welcome:type_name -> muster.agent.v1.Welcome
-	16, // 6: muster.agent.v1.ConnectResponse.acks:type_name -> muster.agent.v1.Ack
-	13, // 7: muster.agent.v1.ConnectResponse.cancels:type_name -> muster.agent.v1.Cancel
-	11, // 8: muster.agent.v1.ConnectResponse.tasks:type_name -> muster.agent.v1.Task
-	8,  // 9: muster.agent.v1.Hello.holdings:type_name -> muster.agent.v1.Holding
-	3,  // 10: muster.agent.v1.Hello.whereabouts:type_name -> muster.agent.v1.Whereabouts
-	9,  // 11: muster.agent.v1.Holding.run:type_name -> muster.agent.v1.RunRef
-	0,  // 12: muster.agent.v1.Holding.state:type_name -> muster.agent.v1.Holding.State
-	9,  // 13: muster.agent.v1.Task.run:type_name -> muster.agent.v1.RunRef
-	18, // 14: muster.agent.v1.Task.gates:type_name -> muster.agent.v1.Task.GatesEntry
-	9,  // 15: muster.agent.v1.Cancel.run:type_name -> muster.agent.v1.RunRef
-	9,  // 16: muster.agent.v1.Result.run:type_name -> muster.agent.v1.RunRef
-	19, // 17: muster.agent.v1.Result.answer:type_name -> muster.run.v1.Answer
-	9,  // 18: muster.agent.v1.Chunk.run:type_name -> muster.agent.v1.RunRef
-	9,  // 19: muster.agent.v1.Ack.run:type_name -> muster.agent.v1.RunRef
-	12, // 20: muster.agent.v1.Task.GatesEntry.value:type_name -> muster.agent.v1.Gate
-	2,  // 21: muster.agent.v1.AgentService.Enrol:input_type -> muster.agent.v1.EnrolRequest
-	5,  // 22: muster.agent.v1.AgentService.Connect:input_type -> muster.agent.v1.ConnectRequest
-	4,  // 23: muster.agent.v1.AgentService.Enrol:output_type -> muster.agent.v1.EnrolResponse
-	6,  // 24: muster.agent.v1.AgentService.Connect:output_type -> muster.agent.v1.ConnectResponse
-	23, // [23:25] is the sub-list for method output_type
-	21, // [21:23] is the sub-list for method input_type
-	21, // [21:21] is the sub-list for extension type_name
-	21, // [21:21] is the sub-list for extension extendee
-	0,  // [0:21] is the sub-list for field type_name
+	15, // 3: muster.agent.v1.ConnectRequest.result:type_name -> muster.agent.v1.Result
+	16, // 4: muster.agent.v1.ConnectRequest.chunk:type_name -> muster.agent.v1.Chunk
+	14, // 5: muster.agent.v1.ConnectRequest.yield:type_name -> muster.agent.v1.Yield
+	10, // 6: muster.agent.v1.ConnectResponse.welcome:type_name -> muster.agent.v1.Welcome
+	17, // 7: muster.agent.v1.ConnectResponse.acks:type_name -> muster.agent.v1.Ack
+	13, // 8: muster.agent.v1.ConnectResponse.cancels:type_name -> muster.agent.v1.Cancel
+	11, // 9: muster.agent.v1.ConnectResponse.tasks:type_name -> muster.agent.v1.Task
+	8,  // 10: muster.agent.v1.Hello.holdings:type_name -> muster.agent.v1.Holding
+	3,  // 11: muster.agent.v1.Hello.whereabouts:type_name -> muster.agent.v1.Whereabouts
+	9,  // 12: muster.agent.v1.Holding.run:type_name -> muster.agent.v1.RunRef
+	0,  // 13: muster.agent.v1.Holding.state:type_name -> muster.agent.v1.Holding.State
+	9,  // 14: muster.agent.v1.Task.run:type_name -> muster.agent.v1.RunRef
+	19, // 15: muster.agent.v1.Task.gates:type_name -> muster.agent.v1.Task.GatesEntry
+	9,  // 16: muster.agent.v1.Cancel.run:type_name -> muster.agent.v1.RunRef
+	9,  // 17: muster.agent.v1.Yield.run:type_name -> muster.agent.v1.RunRef
+	9,  // 18: muster.agent.v1.Result.run:type_name -> muster.agent.v1.RunRef
+	20, // 19: muster.agent.v1.Result.answer:type_name -> muster.run.v1.Answer
+	9,  // 20: muster.agent.v1.Chunk.run:type_name -> muster.agent.v1.RunRef
+	9,  // 21: muster.agent.v1.Ack.run:type_name -> muster.agent.v1.RunRef
+	12, // 22: muster.agent.v1.Task.GatesEntry.value:type_name -> muster.agent.v1.Gate
+	2,  // 23: muster.agent.v1.AgentService.Enrol:input_type -> muster.agent.v1.EnrolRequest
+	5,  // 24: muster.agent.v1.AgentService.Connect:input_type -> muster.agent.v1.ConnectRequest
+	4,  // 25: muster.agent.v1.AgentService.Enrol:output_type -> muster.agent.v1.EnrolResponse
+	6,  // 26: muster.agent.v1.AgentService.Connect:output_type -> muster.agent.v1.ConnectResponse
+	25, // [25:27] is the sub-list for method output_type
+	23, // [23:25] is the sub-list for method input_type
+	23, // [23:23] is the sub-list for extension type_name
+	23, // [23:23] is the sub-list for extension extendee
+	0,  // [0:23] is the sub-list for field type_name
 }
 
 func init() { file_muster_agent_v1_agent_service_proto_init() }
@@ -1353,6 +1441,7 @@ func file_muster_agent_v1_agent_service_proto_init() {
 		(*ConnectRequest_Hello)(nil),
 		(*ConnectRequest_Result)(nil),
 		(*ConnectRequest_Chunk)(nil),
+		(*ConnectRequest_Yield)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
@@ -1360,7 +1449,7 @@ func file_muster_agent_v1_agent_service_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_muster_agent_v1_agent_service_proto_rawDesc), len(file_muster_agent_v1_agent_service_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   18,
+			NumMessages:   19,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

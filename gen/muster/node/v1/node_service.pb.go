@@ -42,6 +42,8 @@ const (
 	QueuedRun_STATE_ROLLOUT QueuedRun_State = 6
 	// The trigger has no further round, so only RunSchedule can add one.
 	QueuedRun_STATE_NO_ROUND QueuedRun_State = 7
+	// It is due and has a slot, and the fleet's budget is taken.
+	QueuedRun_STATE_NO_BUDGET QueuedRun_State = 8
 )
 
 // Enum value maps for QueuedRun_State.
@@ -55,6 +57,7 @@ var (
 		5: "STATE_PAUSED",
 		6: "STATE_ROLLOUT",
 		7: "STATE_NO_ROUND",
+		8: "STATE_NO_BUDGET",
 	}
 	QueuedRun_State_value = map[string]int32{
 		"STATE_UNSPECIFIED": 0,
@@ -65,6 +68,7 @@ var (
 		"STATE_PAUSED":      5,
 		"STATE_ROLLOUT":     6,
 		"STATE_NO_ROUND":    7,
+		"STATE_NO_BUDGET":   8,
 	}
 )
 
@@ -1408,7 +1412,7 @@ const file_muster_node_v1_node_service_proto_rawDesc = "" +
 	"\x04node\x18\x01 \x01(\tB\x06\xbaH\x03\xc8\x01\x01R\x04node\"o\n" +
 	"\x14GetNodeQueueResponse\x12(\n" +
 	"\x04node\x18\x01 \x01(\v2\x14.muster.node.v1.NodeR\x04node\x12-\n" +
-	"\x04runs\x18\x02 \x03(\v2\x19.muster.node.v1.QueuedRunR\x04runs\"\xf0\x03\n" +
+	"\x04runs\x18\x02 \x03(\v2\x19.muster.node.v1.QueuedRunR\x04runs\"\x85\x04\n" +
 	"\tQueuedRun\x12\x1a\n" +
 	"\bschedule\x18\x01 \x01(\tR\bschedule\x125\n" +
 	"\x05state\x18\x02 \x01(\x0e2\x1f.muster.node.v1.QueuedRun.StateR\x05state\x129\n" +
@@ -1417,7 +1421,7 @@ const file_muster_node_v1_node_service_proto_rawDesc = "" +
 	"\bdue_time\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\adueTime\x12\x16\n" +
 	"\x06missed\x18\x05 \x01(\x03R\x06missed\x12/\n" +
 	"\x05shift\x18\x06 \x01(\v2\x19.google.protobuf.DurationR\x05shift\x12/\n" +
-	"\x05splay\x18\a \x01(\v2\x19.google.protobuf.DurationR\x05splay\"\xa3\x01\n" +
+	"\x05splay\x18\a \x01(\v2\x19.google.protobuf.DurationR\x05splay\"\xb8\x01\n" +
 	"\x05State\x12\x15\n" +
 	"\x11STATE_UNSPECIFIED\x10\x00\x12\x11\n" +
 	"\rSTATE_RUNNING\x10\x01\x12\x11\n" +
@@ -1426,7 +1430,8 @@ const file_muster_node_v1_node_service_proto_rawDesc = "" +
 	"\rSTATE_NOT_DUE\x10\x04\x12\x10\n" +
 	"\fSTATE_PAUSED\x10\x05\x12\x11\n" +
 	"\rSTATE_ROLLOUT\x10\x06\x12\x12\n" +
-	"\x0eSTATE_NO_ROUND\x10\a\"\xc6\x01\n" +
+	"\x0eSTATE_NO_ROUND\x10\a\x12\x13\n" +
+	"\x0fSTATE_NO_BUDGET\x10\b\"\xc6\x01\n" +
 	"\x10LabelNodeRequest\x12\x1a\n" +
 	"\x04node\x18\x01 \x01(\tB\x06\xbaH\x03\xc8\x01\x01R\x04node\x12;\n" +
 	"\x03set\x18\x02 \x03(\v2).muster.node.v1.LabelNodeRequest.SetEntryR\x03set\x12!\n" +

@@ -527,7 +527,9 @@ func (x *Cursor) GetRowsSinceMs() int64 {
 type Flights struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Rounds by schedule.
-	RoundMs       map[uint64]int64 `protobuf:"bytes,1,rep,name=round_ms,json=roundMs,proto3" json:"round_ms,omitempty" protobuf_key:"fixed64,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
+	RoundMs map[uint64]int64 `protobuf:"bytes,1,rep,name=round_ms,json=roundMs,proto3" json:"round_ms,omitempty" protobuf_key:"fixed64,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
+	// The schedules whose runs wait for the fleet's budget.
+	Waiting       []uint64 `protobuf:"fixed64,2,rep,packed,name=waiting,proto3" json:"waiting,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -565,6 +567,13 @@ func (*Flights) Descriptor() ([]byte, []int) {
 func (x *Flights) GetRoundMs() map[uint64]int64 {
 	if x != nil {
 		return x.RoundMs
+	}
+	return nil
+}
+
+func (x *Flights) GetWaiting() []uint64 {
+	if x != nil {
+		return x.Waiting
 	}
 	return nil
 }
@@ -704,9 +713,10 @@ const file_muster_queue_v1_state_proto_rawDesc = "" +
 	"skipped_ms\x18\x03 \x01(\x03R\tskippedMs\x12\x10\n" +
 	"\x03out\x18\x04 \x01(\bR\x03out\x12\x12\n" +
 	"\x04rows\x18\x05 \x01(\bR\x04rows\x12\"\n" +
-	"\rrows_since_ms\x18\x06 \x01(\x03R\vrowsSinceMs\"\x87\x01\n" +
+	"\rrows_since_ms\x18\x06 \x01(\x03R\vrowsSinceMs\"\xa1\x01\n" +
 	"\aFlights\x12@\n" +
-	"\bround_ms\x18\x01 \x03(\v2%.muster.queue.v1.Flights.RoundMsEntryR\aroundMs\x1a:\n" +
+	"\bround_ms\x18\x01 \x03(\v2%.muster.queue.v1.Flights.RoundMsEntryR\aroundMs\x12\x18\n" +
+	"\awaiting\x18\x02 \x03(\x06R\awaiting\x1a:\n" +
 	"\fRoundMsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\x06R\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\x03R\x05value:\x028\x01\"\xa3\x02\n" +

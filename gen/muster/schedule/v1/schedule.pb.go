@@ -1066,8 +1066,10 @@ type Live struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// It also waits for nodes that are offline, and those that never come get `expired`.
 	WaitsForOffline bool `protobuf:"varint,1,opt,name=waits_for_offline,json=waitsForOffline,proto3" json:"waits_for_offline,omitempty"`
-	unknownFields   protoimpl.UnknownFields
-	sizeCache       protoimpl.SizeCache
+	// It has at least the untouchable priority.
+	Urgent        bool `protobuf:"varint,2,opt,name=urgent,proto3" json:"urgent,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Live) Reset() {
@@ -1103,6 +1105,13 @@ func (*Live) Descriptor() ([]byte, []int) {
 func (x *Live) GetWaitsForOffline() bool {
 	if x != nil {
 		return x.WaitsForOffline
+	}
+	return false
+}
+
+func (x *Live) GetUrgent() bool {
+	if x != nil {
+		return x.Urgent
 	}
 	return false
 }
@@ -1613,9 +1622,10 @@ const file_muster_schedule_v1_schedule_proto_rawDesc = "" +
 	"\x11STATE_UNSPECIFIED\x10\x00\x12\x11\n" +
 	"\rSTATE_ROLLING\x10\x01\x12\x10\n" +
 	"\fSTATE_HALTED\x10\x02\x12\x12\n" +
-	"\x0eSTATE_COMPLETE\x10\x03\"2\n" +
+	"\x0eSTATE_COMPLETE\x10\x03\"J\n" +
 	"\x04Live\x12*\n" +
-	"\x11waits_for_offline\x18\x01 \x01(\bR\x0fwaitsForOffline\"\xd5\x05\n" +
+	"\x11waits_for_offline\x18\x01 \x01(\bR\x0fwaitsForOffline\x12\x16\n" +
+	"\x06urgent\x18\x02 \x01(\bR\x06urgent\"\xd5\x05\n" +
 	"\x04Past\x123\n" +
 	"\x05spans\x18\x01 \x03(\v2\x1d.muster.schedule.v1.Past.SpanR\x05spans\x12<\n" +
 	"\brequests\x18\x02 \x03(\v2 .muster.schedule.v1.Past.RequestR\brequests\x12%\n" +

@@ -770,7 +770,9 @@ type CreateQueryRequest struct {
 	// Any text of at most 128 bytes. Repeating a call with the same id returns the same query.
 	RequestId string `protobuf:"bytes,6,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
 	// Checks the query, but runs nothing.
-	ValidateOnly  bool `protobuf:"varint,7,opt,name=validate_only,json=validateOnly,proto3" json:"validate_only,omitempty"`
+	ValidateOnly bool `protobuf:"varint,7,opt,name=validate_only,json=validateOnly,proto3" json:"validate_only,omitempty"`
+	// Gives it at least the untouchable priority. Only for admins.
+	Urgent        bool `protobuf:"varint,8,opt,name=urgent,proto3" json:"urgent,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -850,6 +852,13 @@ func (x *CreateQueryRequest) GetRequestId() string {
 func (x *CreateQueryRequest) GetValidateOnly() bool {
 	if x != nil {
 		return x.ValidateOnly
+	}
+	return false
+}
+
+func (x *CreateQueryRequest) GetUrgent() bool {
+	if x != nil {
+		return x.Urgent
 	}
 	return false
 }
@@ -1037,7 +1046,7 @@ const file_muster_schedule_v1_schedule_service_proto_rawDesc = "" +
 	"\x13RunScheduleResponse\x129\n" +
 	"\n" +
 	"round_time\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\troundTime\x12\x1a\n" +
-	"\bwarnings\x18\x02 \x03(\tR\bwarnings\"\x8a\x03\n" +
+	"\bwarnings\x18\x02 \x03(\tR\bwarnings\"\xa2\x03\n" +
 	"\x12CreateQueryRequest\x12G\n" +
 	"\n" +
 	"statements\x18\x01 \x03(\v2\x1d.muster.schedule.v1.StatementB\b\xbaH\x05\x92\x01\x02\x10 R\n" +
@@ -1049,7 +1058,8 @@ const file_muster_schedule_v1_schedule_service_proto_rawDesc = "" +
 	"\xbaH\a\x92\x01\x04\x10d\x18\x01R\fdestinations\x12'\n" +
 	"\n" +
 	"request_id\x18\x06 \x01(\tB\b\xbaH\x05r\x03(\x80\x01R\trequestId\x12#\n" +
-	"\rvalidate_only\x18\a \x01(\bR\fvalidateOnly\"O\n" +
+	"\rvalidate_only\x18\a \x01(\bR\fvalidateOnly\x12\x16\n" +
+	"\x06urgent\x18\b \x01(\bR\x06urgent\"O\n" +
 	"\x13CreateQueryResponse\x128\n" +
 	"\bschedule\x18\x01 \x01(\v2\x1c.muster.schedule.v1.ScheduleR\bschedule\"3\n" +
 	"\x15DeleteScheduleRequest\x12\x1a\n" +

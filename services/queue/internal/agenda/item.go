@@ -5,6 +5,7 @@ import (
 	schedulev1 "github.com/muster/muster/gen/muster/schedule/v1"
 	"github.com/muster/muster/internal/catalog"
 	"github.com/muster/muster/internal/ids"
+	"github.com/muster/muster/internal/priorities"
 	"github.com/muster/muster/internal/timing"
 	"github.com/muster/muster/internal/trigger"
 	"github.com/muster/muster/services/queue/internal/dispatch"
@@ -40,7 +41,7 @@ func newItem(s *catalog.Schedule, c *catalog.Catalog) *Item {
 			Paused:   trigger.Instant(past.GetPausedMs()),
 			Resumed:  trigger.Instant(past.GetResumedMs()),
 			Deleted:  s.Cancelled,
-			Live:     s.GetLive() != nil,
+			Who:      priorities.WhoOf(s),
 			CatchUp:  dispatch.Keep,
 		},
 	}

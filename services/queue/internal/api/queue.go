@@ -67,6 +67,8 @@ func queued(item *agenda.Item, node *waiting.Node, flights *queuev1.Flights, now
 		has = has && run.Round == trigger.Instant(round)
 	case has && run.Due > now:
 		shown.State = nodev1.QueuedRun_STATE_NOT_DUE
+	case has && slices.Contains(flights.GetWaiting(), uint64(item.ID)):
+		shown.State = nodev1.QueuedRun_STATE_NO_BUDGET
 	case has && node.Online:
 		shown.State = nodev1.QueuedRun_STATE_NO_SLOT
 	case has:

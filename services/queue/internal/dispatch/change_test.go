@@ -181,7 +181,7 @@ func TestRoundsOutsideTheTargetAreNotMissed(t *testing.T) {
 
 func TestALiveQueryTakesTheNextSlot(t *testing.T) {
 	live := duty(3, trigger.Once(at(13, 1)), at(13, 1), at(14, 0))
-	live.Live = true
+	live.Who.Live = true
 	n := newNode(at(12, 0), every(1, day, at(13, 0), 0), every(2, day, at(13, 0), 0), live)
 	n.slots, n.takes = 1, 5*time.Minute
 	n.connect()

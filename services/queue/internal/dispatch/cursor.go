@@ -7,6 +7,7 @@ package dispatch
 import (
 	"time"
 
+	"github.com/muster/muster/internal/arbiter"
 	"github.com/muster/muster/internal/ids"
 	"github.com/muster/muster/internal/trigger"
 )
@@ -34,8 +35,7 @@ type Schedule struct {
 	Paused, Resumed trigger.Instant
 	// Deleted stops runs in flight, which a schedule's ordinary end lets finish.
 	Deleted bool
-	// Live goes before the node's other work.
-	Live bool
+	Who     arbiter.Who
 }
 
 // Duty is a schedule as it applies to one node, in the node's latest spell in the target.

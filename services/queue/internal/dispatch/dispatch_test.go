@@ -247,7 +247,7 @@ func TestAnUnprovenHoldingMovesNoCursor(t *testing.T) {
 
 func TestDeletionCancelsOnceAndALeaseRunsOut(t *testing.T) {
 	s := every(1, quarter, at(13, 0), 0)
-	q, _ := Resume([]Duty{*s, *every(2, day, at(20, 0), 0)}, &Return{Slots: 1}, at(12, 0))
+	q, _ := Resume([]Duty{*s, *every(2, day, at(20, 0), 0)}, &Return{Node: alone(1)}, at(12, 0))
 	q.Plan(at(13, 0))
 	deleted := every(1, quarter, at(13, 0), time.Minute)
 	deleted.Deleted = true

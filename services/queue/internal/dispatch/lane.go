@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/muster/muster/internal/arbiter"
 	"github.com/muster/muster/internal/ids"
 	"github.com/muster/muster/internal/trigger"
 )
@@ -14,8 +15,12 @@ type lane struct {
 	cursor  Cursor
 	due     trigger.Instant // when it has a run to execute, or else one to close
 	cameDue trigger.Instant // the due time that the last shift replaced
-	busy    bool            // a run is in flight
-	unsaved bool            // the cursor has changed in a way that no result will store
+	// before is the cursor's round until the run in flight was handed out, in case that comes back.
+	before trigger.Instant
+	// seat is the place in the pool of a run that is due. The flight has it while the lane is busy.
+	seat    *arbiter.Run
+	busy    bool // a run is in flight
+	unsaved bool // the cursor has changed in a way that no result will store
 }
 
 // place takes a cursor that may be from before a change of the duty.
@@ -39,6 +44,7 @@ func (l *lane) advance(now trigger.Instant) Run {
 	if l.cameDue >= run.Round.Add(l.Splay) {
 		run.Due = l.cameDue
 	}
+	l.before = l.cursor.Round
 	l.cursor.Round, l.cursor.Skipped, l.cameDue, l.unsaved = run.Round, 0, trigger.None, false
 	l.arm()
 	return run
@@ -89,6 +95,9 @@ func (q *Queue) Set(d Duty, now trigger.Instant) {
 func (q *Queue) Drop(id ids.Schedule) bool {
 	i, found := q.find(id)
 	if found {
+		if seat := q.lanes[i].seat; seat != nil {
+			q.seats(func() { q.node.Remove(seat) })
+		}
 		q.lanes = slices.Delete(q.lanes, i, i+1)
 	}
 	return found

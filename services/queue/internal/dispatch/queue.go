@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/muster/muster/internal/arbiter"
 	"github.com/muster/muster/internal/ids"
 	"github.com/muster/muster/internal/trigger"
 )
@@ -17,15 +18,17 @@ const leaseMargin = 2 * time.Minute
 // Its cursors move when a run is handed out, but are stored only with the run's result. So after a
 // crash between the two, the node's hello or a second dispatch sets things right.
 type Queue struct {
-	slots   int
+	node    *arbiter.Node
 	lanes   []lane // by schedule id
 	flights []flight
+	closed  bool
 }
 
 type flightState int
 
 const (
 	executing flightState = iota
+	preempted
 	cancelling
 	answered // and being stored
 )
@@ -36,108 +39,43 @@ type flight struct {
 	round    trigger.Instant
 	lease    trigger.Instant
 	state    flightState
+	seat     *arbiter.Run
+	// mayYield is set once the node may have been told to give it back.
+	mayYield bool
 }
 
-// Stop is a run that ends without the node's answer.
-type Stop struct {
-	Run
-	Cause Cause
-}
-
-// Save is a cursor to store.
-type Save struct {
-	Schedule ids.Schedule
-	Cursor   Cursor
-}
-
-// Close is a run that was due when its duty ended, with the cursor to store once it has its record.
-type Close struct {
-	Stop
-	Cursor Cursor
-}
-
-// Plan is what to do now.
-type Plan struct {
-	// Start are the runs to hand out.
-	Start []Run
-	// Cancel are the runs in flight to stop. Only their schedule and round are set.
-	Cancel []Stop
-	Close  []Close
-	Save   []Save
-	// Overdue is set if a run's lease has run out, so the node must say again what it holds.
-	Overdue bool
-	// Wake is when to plan again if nothing else happens, or Never.
-	Wake trigger.Instant
-}
-
-// Plan decides what to do now, and takes it as done.
-func (q *Queue) Plan(now trigger.Instant) Plan {
-	plan := Plan{Wake: trigger.Never}
-	for len(q.flights) < q.slots {
-		l := q.foremost(now)
-		if l == nil {
-			break
-		}
-		run := l.advance(now)
-		q.launch(run.Schedule, run.Round, now)
-		plan.Start = append(plan.Start, run)
+// seats changes the node's part of the pool, and lets others have any budget that this frees.
+func (q *Queue) seats(change func()) {
+	if q.closed {
+		return
 	}
-	for i := range q.lanes {
-		l := &q.lanes[i]
-		switch {
-		case l.busy:
-			continue // settling its run leads to the next plan
-		case l.due > now:
-			plan.Wake = min(plan.Wake, l.due)
-		case now >= l.End():
-			run := l.advance(now)
-			plan.Close = append(plan.Close, Close{Stop{run, l.Cause()}, l.cursor})
-		default: // it waits for a slot
-			plan.Wake = min(plan.Wake, l.End())
-		}
-		if l.unsaved {
-			l.unsaved, plan.Save = false, append(plan.Save, Save{l.ID, l.cursor})
-		}
-	}
-	for i := range q.flights {
-		f := &q.flights[i]
-		if f.state == answered {
-			continue
-		}
-		if l := q.lane(f.schedule); l != nil && f.state == executing {
-			if cause, stops := l.stops(f.round); stops {
-				f.state = cancelling
-				plan.Cancel = append(plan.Cancel, Stop{Run{Schedule: f.schedule, Round: f.round}, cause})
-			}
-		}
-		plan.Overdue = plan.Overdue || f.lease <= now
-		plan.Wake = min(plan.Wake, f.lease)
-	}
-	return plan
+	q.node.Pool.Lock()
+	defer q.node.Pool.Unlock()
+	change()
+	q.node.Pool.Fill(nil)
 }
 
-// foremost takes live queries first, then the longest waiting, then by schedule id. A lane that
-// runs goes to the back, so none starves.
-func (q *Queue) foremost(now trigger.Instant) (first *lane) {
-	for i := range q.lanes {
-		l := &q.lanes[i]
-		if l.due > now || l.busy || now >= l.End() {
-			continue
-		}
-		if first == nil || l.Live && !first.Live || l.Live == first.Live && l.due < first.due {
-			first = l
-		}
-	}
-	return first
+// Close takes the queue out of the pool. It makes no more plans, but a run may still be settled.
+func (q *Queue) Close() {
+	q.seats(q.node.Close)
+	q.closed = true
 }
 
-func (q *Queue) launch(schedule ids.Schedule, round, now trigger.Instant) {
+func (q *Queue) flight(schedule ids.Schedule) *flight {
+	if i := slices.IndexFunc(q.flights, func(f flight) bool { return f.schedule == schedule }); i >= 0 {
+		return &q.flights[i]
+	}
+	return nil
+}
+
+func (q *Queue) launch(schedule ids.Schedule, round trigger.Instant, seat *arbiter.Run, now trigger.Instant) *flight {
 	lease := now.Add(leaseMargin)
 	if l := q.lane(schedule); l != nil {
-		l.busy = true
+		l.busy, l.seat = true, nil
 		lease = lease.Add(l.Timeout)
 	}
-	q.flights = append(q.flights, flight{schedule: schedule, round: round, lease: lease})
+	q.flights = append(q.flights, flight{schedule: schedule, round: round, lease: lease, seat: seat})
+	return &q.flights[len(q.flights)-1]
 }
 
 // Heard reports whether the run is in flight and unanswered. If so it renews every lease, since
@@ -157,10 +95,9 @@ func (q *Queue) Heard(schedule ids.Schedule, round, now trigger.Instant) bool {
 // Answer notes that a schedule's run in flight has its result, and gives the cursor to store with
 // it. There is none once the schedule is gone.
 func (q *Queue) Answer(schedule ids.Schedule) (Cursor, bool) {
-	for i := range q.flights {
-		if q.flights[i].schedule == schedule {
-			q.flights[i].state = answered
-		}
+	if f := q.flight(schedule); f != nil {
+		f.state = answered
+		q.seats(func() { q.node.Answered(f.seat) })
 	}
 	if l := q.lane(schedule); l != nil {
 		l.unsaved = false
@@ -171,10 +108,51 @@ func (q *Queue) Answer(schedule ids.Schedule) (Cursor, bool) {
 
 // Settle frees the slot of a schedule's run in flight.
 func (q *Queue) Settle(schedule ids.Schedule) {
+	if f := q.flight(schedule); f != nil {
+		q.seats(func() { q.node.Remove(f.seat) })
+	}
+	q.land(schedule)
+}
+
+func (q *Queue) land(schedule ids.Schedule) {
 	q.flights = slices.DeleteFunc(q.flights, func(f flight) bool { return f.schedule == schedule })
 	if l := q.lane(schedule); l != nil {
 		l.busy = false
 	}
+}
+
+// Yield takes back a schedule's run in flight, which the node then owes again. It reports false if
+// the node was not told to give it back.
+func (q *Queue) Yield(schedule ids.Schedule, now trigger.Instant) bool {
+	f, l := q.flight(schedule), q.lane(schedule)
+	if f == nil || !f.mayYield {
+		return false
+	}
+	if l == nil {
+		q.Settle(schedule)
+		return true
+	}
+	// In one step, so that the room goes to the work that it was made for.
+	q.seats(func() {
+		q.node.Yielded(f.seat)
+		q.node.Arrange(now)
+	})
+	l.seat, l.cursor.Round = f.seat, l.before
+	l.place(l.cursor)
+	q.land(schedule)
+	return true
+}
+
+// Waiting lists the schedules whose runs wait for the fleet's budget.
+func (q *Queue) Waiting() (schedules []ids.Schedule) {
+	q.seats(func() {
+		for i := range q.lanes {
+			if l := &q.lanes[i]; l.seat != nil && l.seat.State() == arbiter.Waiting {
+				schedules = append(schedules, l.ID)
+			}
+		}
+	})
+	return schedules
 }
 
 // Unanswered lists the schedules whose runs are out.

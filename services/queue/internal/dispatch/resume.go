@@ -3,6 +3,7 @@ package dispatch
 import (
 	"slices"
 
+	"github.com/muster/muster/internal/arbiter"
 	"github.com/muster/muster/internal/ids"
 	"github.com/muster/muster/internal/trigger"
 )
@@ -27,7 +28,8 @@ type Holding struct {
 
 // Return is all that is known of a node when it connects.
 type Return struct {
-	Slots    int
+	// Node has no runs yet. The queue is in its pool until it is closed.
+	Node     *arbiter.Node
 	Cursors  map[ids.Schedule]Cursor
 	Holdings map[ids.Schedule]Holding
 	Absence  Absence
@@ -36,7 +38,7 @@ type Return struct {
 // Resume derives the queue of a node that has just connected, from its duties sorted by id.
 // restored are the cursors that the store had lost and the node's holdings brought back.
 func Resume(duties []Duty, r *Return, now trigger.Instant) (q *Queue, restored map[ids.Schedule]Cursor) {
-	q, restored = &Queue{slots: r.Slots}, map[ids.Schedule]Cursor{}
+	q, restored = &Queue{node: r.Node}, map[ids.Schedule]Cursor{}
 	present := r.Absence.Left
 	for _, d := range duties {
 		cursor, stored := r.Cursors[d.ID]
@@ -48,7 +50,8 @@ func Resume(duties []Duty, r *Return, now trigger.Instant) (q *Queue, restored m
 			cursor = NoCursor()
 		}
 		l := lane{Duty: d, cameDue: trigger.None}
-		if l.place(cursor); holds && holding.Proven && holding.Run.Round > l.cursor.Round {
+		l.place(cursor)
+		if l.before = l.cursor.Round; holds && holding.Proven && holding.Run.Round > l.cursor.Round {
 			if settled, lost := l.restore(holding); lost {
 				restored[d.ID] = settled
 			}
@@ -64,10 +67,23 @@ func Resume(duties []Duty, r *Return, now trigger.Instant) (q *Queue, restored m
 	}
 	for id, holding := range r.Holdings {
 		if holding.State == Held {
-			q.launch(id, holding.Run.Round, now)
+			q.adopt(id, holding.Run, now)
 		}
 	}
 	return q, restored
+}
+
+// adopt takes a run that the node came with. An earlier session may have told it to stop.
+func (q *Queue) adopt(id ids.Schedule, run Run, now trigger.Instant) {
+	who := &arbiter.Who{Name: id.String()}
+	if l := q.lane(id); l != nil {
+		who = &l.Who
+	}
+	q.seats(func() {
+		seat := q.node.Add(arbiter.Key{Schedule: id, Round: run.Round}, who, run.Due)
+		q.node.Adopt(seat)
+		q.launch(id, run.Round, seat, now).mayYield = true
+	})
 }
 
 // restore moves the cursor up to a holding that is ahead of it. settled is the part of that which
@@ -81,7 +97,7 @@ func (l *lane) restore(holding Holding) (settled Cursor, lost bool) {
 	}
 	lost = l.Rounds.Between(l.cursor.Round, settled.Round) > 0
 	l.place(Cursor{Round: run.Round, Phase: run.Phase, Out: l.cursor.Out})
-	if holding.State == Interrupted {
+	if l.before = settled.Round; holding.State == Interrupted {
 		l.cursor.Round = settled.Round
 		l.arm()
 	}

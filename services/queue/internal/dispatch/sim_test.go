@@ -4,6 +4,7 @@ import (
 	"maps"
 	"time"
 
+	"github.com/muster/muster/internal/arbiter"
 	"github.com/muster/muster/internal/ids"
 	"github.com/muster/muster/internal/trigger"
 )
@@ -31,6 +32,14 @@ func every(id ids.Schedule, interval time.Duration, start trigger.Instant, durat
 	d := duty(id, trigger.Every(interval, start), start, end)
 	d.CatchUp, d.Interval = Shift, interval
 	return d
+}
+
+// alone is a node in a pool of its own, where live queries go first and nothing is preempted.
+func alone(slots int) *arbiter.Node {
+	policy := &arbiter.Policy{Live: 1, Untouchable: 2, MaxPreemptions: 1, Default: new(arbiter.Group)}
+	pool := arbiter.NewPool(policy, 0, func() {})
+	pool.Rank(arbiter.Grant{Share: 1000}, policy, 0)
+	return &arbiter.Node{Pool: pool, Slots: slots, Wake: func() {}}
 }
 
 // handed is a run with the time at which the node got it.
@@ -91,7 +100,7 @@ func (n *node) connect() {
 		duties = append(duties, n.own(d))
 	}
 	var restored map[ids.Schedule]Cursor
-	n.queue, restored = Resume(duties, &Return{Slots: n.slots, Cursors: maps.Clone(n.stored), Holdings: n.holdings, Absence: n.absence}, n.now)
+	n.queue, restored = Resume(duties, &Return{Node: alone(n.slots), Cursors: maps.Clone(n.stored), Holdings: n.holdings, Absence: n.absence}, n.now)
 	maps.Copy(n.stored, restored)
 }
 
@@ -100,7 +109,8 @@ func (n *node) stay(end trigger.Instant) {
 	for n.now < end {
 		n.finish()
 		plan := n.queue.Plan(n.now)
-		for _, run := range plan.Start {
+		for _, start := range plan.Start {
+			run := start.Run
 			h := handed{run, n.now, n.now.Add(n.takes)}
 			n.running, n.runs = append(n.running, h), append(n.runs, h)
 			n.holdings[run.Schedule] = Holding{Run: run, State: Held, Proven: true}

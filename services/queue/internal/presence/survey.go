@@ -39,7 +39,20 @@ func (s *Survey) Online(session *queuev1.Session) bool {
 	if session == nil || session.GetEndedMs() != 0 {
 		return false
 	}
-	id := store.ReplicaID(session.GetReplica())
+	return s.alive(store.ReplicaID(session.GetReplica()))
+}
+
+// Peers are the other replicas that are alive.
+func (s *Survey) Peers() (peers []uint64) {
+	for id := range s.leases {
+		if id != s.self.ID && s.alive(id) {
+			peers = append(peers, uint64(id))
+		}
+	}
+	return peers
+}
+
+func (s *Survey) alive(id store.ReplicaID) bool {
 	if id == s.self.ID || s.self.alone {
 		return id == s.self.ID
 	}

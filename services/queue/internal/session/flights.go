@@ -40,6 +40,9 @@ func (h *Hub) tellFlights(request *nats.Msg) {
 			for schedule, round := range s.queue.Flights() {
 				flights.RoundMs[uint64(schedule)] = int64(round)
 			}
+			for _, schedule := range s.queue.Waiting() {
+				flights.Waiting = append(flights.Waiting, uint64(schedule))
+			}
 		}
 		s.mu.Unlock()
 	}

@@ -15,6 +15,7 @@ import (
 	agentv1 "github.com/muster/muster/gen/muster/agent/v1"
 	nodev1 "github.com/muster/muster/gen/muster/node/v1"
 	"github.com/muster/muster/internal/apierr"
+	"github.com/muster/muster/internal/arbiter"
 	"github.com/muster/muster/internal/batch"
 	"github.com/muster/muster/internal/fleet"
 	"github.com/muster/muster/internal/identity"
@@ -38,6 +39,7 @@ type Config struct {
 	Agenda    *agenda.Keeper
 	Store     store.Store
 	Replica   *presence.Replica
+	Pool      *arbiter.Pool
 	Committer *commit.Committer
 	Tickets   *ticket.Signer
 	// Announce is the address that nodes learn, or "".
@@ -48,11 +50,11 @@ type Config struct {
 // Hub has this replica's sessions.
 type Hub struct {
 	Config
-	dispatched metric.Int64Counter
-	lateness   metric.Float64Histogram
-	claims     *batch.Batcher[*claim]
-	workers    sync.WaitGroup
-	stopped    context.Context // ends with the service, after which nothing more can be saved
+	dispatched, preempted metric.Int64Counter
+	lateness              metric.Float64Histogram
+	claims                *batch.Batcher[*claim]
+	workers               sync.WaitGroup
+	stopped               context.Context // ends with the service, after which nothing more can be saved
 
 	mu       sync.Mutex
 	sessions map[ids.Node]*session
@@ -64,6 +66,7 @@ func NewHub(config Config) *Hub {
 	return &Hub{
 		Config:     config,
 		dispatched: telemetry.Counter("muster.runs.dispatched", "Runs handed to nodes."),
+		preempted:  telemetry.Counter("muster.runs.preempted", "Runs that nodes were told to give back for higher work."),
 		lateness:   telemetry.Seconds("muster.run.lateness", "How long a run that was due on a connected node waited to be handed out."),
 		claims:     batch.New[*claim](maxClaims, batch.Linger),
 		sessions:   map[ids.Node]*session{},
@@ -76,7 +79,8 @@ func (h *Hub) Run(ctx context.Context, serve func() error) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	h.stopped = ctx
-	h.dispatched.Add(ctx, 0) // so that the series exists
+	h.dispatched.Add(ctx, 0) // so that the series exist
+	h.preempted.Add(ctx, 0)
 	asked, err := h.NATS.Subscribe(flightsSubject(h.Replica.ID), h.tellFlights)
 	if err != nil {
 		return err

@@ -7,6 +7,7 @@ import (
 
 	agentv1 "github.com/muster/muster/gen/muster/agent/v1"
 	queuev1 "github.com/muster/muster/gen/muster/queue/v1"
+	"github.com/muster/muster/internal/arbiter"
 	"github.com/muster/muster/internal/ids"
 	"github.com/muster/muster/internal/nodelink"
 	"github.com/muster/muster/internal/trigger"
@@ -103,7 +104,7 @@ func (s *session) open(ctx context.Context, hello *agentv1.Hello) error {
 		return err
 	}
 	known := &dispatch.Return{
-		Slots:    int(hello.GetSlots()),
+		Node:     &arbiter.Node{Pool: s.hub.Pool, Slots: int(hello.GetSlots()), Yields: hello.GetYields(), Wake: s.poke},
 		Cursors:  before.Cursors,
 		Holdings: s.holdings(hello),
 		Absence:  survey.Absence(before.Session, time.Duration(hello.GetAwakeMs())*time.Millisecond),
@@ -211,6 +212,7 @@ func (s *session) release(ctx context.Context) error {
 	s.mu.Lock()
 	s.claimed.EndedByServer = s.endedBy != byNode || s.hub.Replica.ToBlame(trigger.Instant(s.claimed.GetStartedMs()), now)
 	if s.queue != nil {
+		s.queue.Close()
 		for _, id := range s.queue.Unanswered() {
 			s.claimed.Unanswered = append(s.claimed.Unanswered, uint64(id))
 		}

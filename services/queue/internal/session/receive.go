@@ -26,6 +26,8 @@ func (s *session) receive(ctx context.Context) {
 				err = s.result(ctx, kind.Result)
 			case *agentv1.ConnectRequest_Chunk:
 				err = s.chunk(ctx, kind.Chunk)
+			case *agentv1.ConnectRequest_Yield:
+				err = s.yield(kind.Yield.GetRun())
 			case *agentv1.ConnectRequest_Hello:
 				err = errProtocol("a session has one hello")
 			default: // from a newer agent
@@ -73,6 +75,21 @@ func (s *session) chunk(ctx context.Context, chunk *agentv1.Chunk) error {
 		Index:    chunk.GetIndex(),
 		Data:     chunk.GetData(),
 	})
+}
+
+func (s *session) yield(ref *agentv1.RunRef) error {
+	id, now := ids.Schedule(ref.GetSchedule()), trigger.At(time.Now())
+	s.uploads.take(id)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if err := s.heard(ref, now); err != nil {
+		return err
+	}
+	if !s.queue.Yield(id, now) {
+		return errProtocol("the node gave back a run that was not preempted")
+	}
+	s.poke()
+	return nil
 }
 
 func (s *session) result(ctx context.Context, result *agentv1.Result) error {

@@ -166,12 +166,16 @@ func (s *session) compose(ctx context.Context, plan *dispatch.Plan, now trigger.
 		reason := commit.Reason(s.agenda.Item(stop.Schedule).Schedule, s.node, stop.Cause)
 		s.outbox.Cancels = append(s.outbox.Cancels, &agentv1.Cancel{Run: bareRef(stop.Run), Reason: reason})
 	}
+	for _, p := range plan.Preempt {
+		s.outbox.Cancels = append(s.outbox.Cancels, &agentv1.Cancel{Run: bareRef(p.Run), Reason: "preempted by " + p.By, Preempt: true})
+		s.hub.preempted.Add(ctx, 1)
+	}
 	for _, run := range plan.Start {
 		task, revision := s.agenda.Item(run.Schedule).Task(s.id)
-		if task.Run, err = s.hub.Tickets.Issue(s.id, ticket.Ticket{Run: run, Dispatched: now, Revision: revision}); err != nil {
+		if task.Run, err = s.hub.Tickets.Issue(s.id, ticket.Ticket{Run: run.Run, Dispatched: now, Revision: revision}); err != nil {
 			return err
 		}
-		s.outbox.Tasks = append(s.outbox.Tasks, task)
+		task.Rank, s.outbox.Tasks = run.Priority, append(s.outbox.Tasks, task)
 		s.hub.dispatched.Add(ctx, 1)
 		s.hub.lateness.Record(ctx, max(0, now.Sub(max(run.Due, trigger.Instant(s.claimed.GetStartedMs())))).Seconds())
 	}

@@ -8,6 +8,7 @@ import (
 
 	"google.golang.org/grpc/codes"
 
+	accessv1 "github.com/muster/muster/gen/muster/access/v1"
 	schedulev1 "github.com/muster/muster/gen/muster/schedule/v1"
 	"github.com/muster/muster/internal/access"
 	"github.com/muster/muster/internal/apierr"
@@ -72,6 +73,9 @@ func (s *Schedules) earlier(ctx context.Context, wanted, present *schedulev1.Sch
 // CreateQuery implements the API.
 func (s *Schedules) CreateQuery(ctx context.Context, req *schedulev1.CreateQueryRequest) (*schedulev1.CreateQueryResponse, error) {
 	owner := access.Caller(ctx).Name
+	if req.GetUrgent() && access.Caller(ctx).Role < accessv1.Role_ROLE_ADMIN {
+		return nil, apierr.New(codes.PermissionDenied, "PERMISSION_DENIED", "an urgent query needs the role admin")
+	}
 	id := ids.Derive[ids.Schedule](owner, cmp.Or(req.GetRequestId(), rand.Text()))
 	query, err := spec.NewQuery(req, id, owner, trigger.At(time.Now()))
 	if err == nil {

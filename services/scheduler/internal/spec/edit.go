@@ -10,6 +10,7 @@ import (
 	schedulev1 "github.com/muster/muster/gen/muster/schedule/v1"
 	"github.com/muster/muster/internal/apierr"
 	"github.com/muster/muster/internal/catalog"
+	"github.com/muster/muster/internal/fieldmask"
 	"github.com/muster/muster/internal/timing"
 	"github.com/muster/muster/internal/trigger"
 	"github.com/muster/muster/services/scheduler/internal/rollout"
@@ -40,7 +41,7 @@ func Change(old *schedulev1.Schedule, now trigger.Instant, edit Edit) (*schedule
 func Update(asked *schedulev1.Schedule, mask []string) Edit {
 	return func(s *schedulev1.Schedule, at trigger.Instant) error {
 		old := proto.CloneOf(s)
-		if err := take(s, asked, mask); err != nil {
+		if err := fieldmask.Copy(s, asked, mask, settable()); err != nil {
 			return err
 		}
 		if timing.IsCalendar(s.GetTrigger()) && s.GetTrigger().GetZone() == "" {

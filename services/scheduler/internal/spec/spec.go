@@ -6,14 +6,13 @@ import (
 	"slices"
 	"time"
 
-	"google.golang.org/protobuf/proto"
-	"google.golang.org/protobuf/reflect/protoreflect"
 	"google.golang.org/protobuf/types/known/durationpb"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	schedulev1 "github.com/muster/muster/gen/muster/schedule/v1"
 	"github.com/muster/muster/internal/apierr"
 	"github.com/muster/muster/internal/catalog"
+	"github.com/muster/muster/internal/fieldmask"
 	"github.com/muster/muster/internal/ids"
 	"github.com/muster/muster/internal/trigger"
 	"github.com/muster/muster/services/scheduler/internal/rollout"
@@ -33,22 +32,6 @@ func settable() []string {
 	}
 }
 
-// take copies the named fields, set or not.
-func take(into, from *schedulev1.Schedule, names []string) error {
-	source, fields := proto.CloneOf(from).ProtoReflect(), into.ProtoReflect().Descriptor().Fields()
-	for _, name := range names {
-		if !slices.Contains(settable(), name) {
-			return apierr.Invalid("INVALID_FIELD", "update_mask: %.100q cannot be set; these can: %v", name, settable())
-		}
-		if field := fields.ByName(protoreflect.Name(name)); source.Has(field) {
-			into.ProtoReflect().Set(field, source.Get(field))
-		} else {
-			into.ProtoReflect().Clear(field)
-		}
-	}
-	return nil
-}
-
 func stamp(at trigger.Instant) *timestamppb.Timestamp { return timestamppb.New(at.Time()) }
 
 // New is a schedule with its defaults and output fields filled in.
@@ -57,7 +40,7 @@ func New(asked *schedulev1.Schedule, id ids.Schedule, owner string, now trigger.
 		Name: cmp.Or(asked.GetName(), "schedule-"+id.String()[8:]), Uid: id.String(), Owner: owner,
 		Revision: 1, CreateTime: stamp(now), UpdateTime: stamp(now), Past: new(schedulev1.Past),
 	}
-	if err := take(s, asked, settable()); err != nil {
+	if err := fieldmask.Copy(s, asked, settable(), settable()); err != nil {
 		return nil, err
 	}
 	if s.DefaultStart = s.GetStartTime() == nil; s.GetDefaultStart() {
@@ -84,7 +67,7 @@ func NewQuery(req *schedulev1.CreateQueryRequest, id ids.Schedule, owner string,
 		Timeout: durationpb.New(timeout), SaveEmpty: true, Destinations: req.GetDestinations(),
 	}, id, owner, now)
 	if err == nil {
-		s.Live = &schedulev1.Live{WaitsForOffline: req.GetWaitOffline() != nil}
+		s.Live = &schedulev1.Live{WaitsForOffline: req.GetWaitOffline() != nil, Urgent: req.GetUrgent()}
 		s.EndTime = stamp(now.Add(max(timeout, req.GetWaitOffline().AsDuration())))
 	}
 	return s, err

@@ -9,6 +9,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/muster/muster/internal/ids"
+	"github.com/muster/muster/internal/redisconn"
 	"github.com/muster/muster/services/queue/internal/store"
 )
 
@@ -28,7 +29,7 @@ type Store struct {
 // Open takes the URL of a single server, Sentinel or Cluster, and connects on first use. ca is a PEM
 // file, or "" for the system's CAs.
 func Open(url, ca string) (*Store, error) {
-	client, err := connect(url, ca)
+	client, err := redisconn.Open(url, ca)
 	return &Store{client, redis.NewScript(claimSource), redis.NewScript(saveSource)}, err
 }
 

@@ -1,4 +1,5 @@
-package redisstore
+// Package redisconn connects to Redis: a single server, Sentinel or Cluster.
+package redisconn
 
 import (
 	"context"
@@ -18,8 +19,9 @@ import (
 var errURL = errors.New("--redis must be redis://HOST:6379/0, redis+sentinel://HOST:26379?master_name=NAME&addr=HOST2:26379 " +
 	"or redis+cluster://HOST:6379?addr=HOST2:6379, with rediss for TLS")
 
-// connect makes the client that the URL's scheme names. ca is a PEM file, or "" for the system's CAs.
-func connect(url, ca string) (redis.UniversalClient, error) {
+// Open makes the client that the URL's scheme names, which connects on first use. ca is a PEM file,
+// or "" for the system's CAs.
+func Open(url, ca string) (redis.UniversalClient, error) {
 	scheme, rest, _ := strings.Cut(url, "://")
 	scheme, topology, _ := strings.Cut(scheme, "+")
 	if scheme != "redis" && scheme != "rediss" {

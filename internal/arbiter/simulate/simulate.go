@@ -1,0 +1,92 @@
+// Package simulate plays a load through the arbiter's own decisions, in simulated time.
+package simulate
+
+import (
+	"cmp"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/muster/muster/internal/arbiter"
+	"github.com/muster/muster/internal/trigger"
+)
+
+// The limits of a load.
+const (
+	MaxRuns    = 1_000_000
+	MaxBunches = 10_000
+	// maxWork bounds the steps, each counted once for every bunch that has runs in it.
+	maxWork = 20_000_000
+)
+
+// ErrTooLong refuses a load that has too many steps.
+var ErrTooLong = errors.New("the load takes too many steps to simulate: use fewer bunches or runs, or longer increment intervals")
+
+// Load is the work to play.
+type Load struct {
+	// Start matters only to daily schedules.
+	Start time.Time
+	// Slots, if above 0, puts each bunch's first run on one node, its second on another and so on,
+	// and gives each node that many slots. Otherwise every run has a node to itself.
+	Slots   int
+	Bunches []Bunch
+}
+
+// Bunch has a name of its own, at least one run, and a run time of at least a millisecond.
+type Bunch struct {
+	arbiter.Who
+	Arrives time.Duration
+	Runs    int
+	RunTime time.Duration
+}
+
+// Outcome is what became of a bunch. Times count from the load's start.
+type Outcome struct {
+	Bunch
+	// Started is when its first run first started.
+	Started, Finished time.Duration
+	Preemptions       int64
+	// Timeline has a point for each change of its phase or of the number of runs that execute.
+	Timeline []Point
+}
+
+// Point is how a bunch stands from a time on.
+type Point struct {
+	At                  time.Duration
+	Phase               arbiter.Phase
+	Executing, Priority int64
+}
+
+// Run returns the outcomes in the order of the load's bunches. Messages and preemptions take no time.
+func Run(policy *arbiter.Policy, load Load) ([]Outcome, error) {
+	w := newWorld(policy, load, 1, func() time.Duration { return 0 })
+	for work := 0; w.left > 0; work += 1 + len(w.decision.Bunches) {
+		if work > maxWork || !w.step() {
+			return nil, ErrTooLong
+		}
+		w.note()
+	}
+	return w.outcomes, nil
+}
+
+// byName numbers the bunches in the order of their names, which is how the last ties are broken.
+func byName(bunches []Bunch) []int {
+	order := make([]int, len(bunches))
+	for i := range order {
+		order[i] = i
+	}
+	slices.SortStableFunc(order, func(a, b int) int { return cmp.Compare(bunches[a].Name, bunches[b].Name) })
+	return order
+}
+
+func (w *world) elapsed() time.Duration { return w.now.Sub(trigger.At(w.load.Start)) }
+
+func (w *world) note() {
+	for _, b := range w.decision.Bunches {
+		o := &w.outcomes[w.order[b.Schedule]]
+		point := Point{w.elapsed(), b.Phase, b.Counts.Executing(), b.Priority}
+		if n := len(o.Timeline); b.Phase != arbiter.Idle && (n == 0 || o.Timeline[n-1].Phase != point.Phase || o.Timeline[n-1].Executing != point.Executing) {
+			o.Timeline = append(o.Timeline, point)
+		}
+	}
+}

@@ -1,0 +1,82 @@
+package dispatch
+
+import (
+	"testing"
+
+	"github.com/muster/muster/internal/ids"
+	"github.com/muster/muster/internal/trigger"
+)
+
+func liveAt(id ids.Schedule, start trigger.Instant) Duty {
+	live := duty(id, trigger.Once(start), start, at(23, 0))
+	live.Who.Name, live.Who.Live = "hunt", true
+	return *live
+}
+
+// busy has its one slot taken by the round of 13:00, with that of 12:00 missed.
+func busy(t *testing.T, r *Return) (*Queue, Run) {
+	r.Node = alone(1)
+	r.Node.Yields = true
+	s := every(1, quarter*4, at(12, 0), 0)
+	s.CatchUp = Keep
+	q, _ := Resume([]Duty{*s}, r, at(13, 0))
+	run := Run{Schedule: 1, Round: at(13, 0), Due: at(13, 0), Missed: 1}
+	if started := q.Plan(at(13, 0)).Start; len(r.Holdings) == 0 && (len(started) != 1 || started[0].Run != run) {
+		t.Fatalf("got %+v, want %+v", started, run)
+	}
+	return q, run
+}
+
+func TestAPreemptedRunIsHandedOutAgainAndThenLeftAlone(t *testing.T) {
+	_, first := busy(t, new(Return))
+	for _, holdings := range []map[ids.Schedule]Holding{nil, {1: {Run: first, State: Held, Proven: true}}} {
+		q, run := busy(t, &Return{Holdings: holdings})
+		if holdings == nil && q.Yield(1, at(13, 0)) {
+			t.Error("a node gave back a run unasked")
+		}
+		q.Set(liveAt(2, at(13, 1)), at(13, 1))
+		if plan := q.Plan(at(13, 1)); len(plan.Preempt) != 1 || plan.Preempt[0].By != "hunt" || len(plan.Start) != 0 {
+			t.Fatalf("got %+v, want only a preemption", plan)
+		}
+		if !q.Yield(1, at(13, 1)) {
+			t.Fatal("the yield was refused")
+		}
+		if plan := q.Plan(at(13, 1)); len(plan.Start) != 1 || plan.Start[0].Schedule != 2 || plan.Start[0].Priority != 1 {
+			t.Fatalf("got %+v, want the live query", plan)
+		}
+		q.Answer(2)
+		q.Settle(2)
+		if plan := q.Plan(at(13, 2)); len(plan.Start) != 1 || plan.Start[0].Run != run {
+			t.Fatalf("got %+v, want %+v again", plan, run)
+		}
+		if q.Set(liveAt(3, at(13, 3)), at(13, 3)); len(q.Plan(at(13, 3)).Preempt) != 0 {
+			t.Error("it was preempted more often than the policy allows")
+		}
+	}
+}
+
+func TestAResultThatCrossesAPreemptionStands(t *testing.T) {
+	q, run := busy(t, new(Return))
+	q.Set(liveAt(2, at(13, 1)), at(13, 1))
+	q.Plan(at(13, 1))
+	if cursor, _ := q.Answer(1); cursor.Round != run.Round {
+		t.Errorf("the cursor is %+v", cursor)
+	}
+	q.Settle(1)
+	if plan := q.Plan(at(13, 1)); len(plan.Start) != 1 || plan.Start[0].Schedule != 2 {
+		t.Errorf("got %+v, want the live query", plan)
+	}
+}
+
+func TestAClosedQueueLeavesNothingInThePool(t *testing.T) {
+	r := new(Return)
+	q, _ := busy(t, r)
+	q.Set(liveAt(2, at(13, 1)), at(13, 1))
+	q.Plan(at(13, 1))
+	q.Close()
+	q.Answer(1)
+	q.Settle(1)
+	if r.Node.Pool.Report(); !r.Node.Pool.Empty() {
+		t.Errorf("it still has %+v", r.Node.Pool.Report())
+	}
+}
