@@ -106,7 +106,9 @@ func callEmpty(ctx context.Context, conn *grpc.ClientConn, method string) error 
 }
 
 // admitted reports whether a call from callEmpty got past the guards, which come before validation.
-func admitted(err error) bool { return err == nil || status.Code(err) == codes.InvalidArgument }
+func admitted(err error) bool {
+	return err == nil || errors.Is(err, io.EOF) || status.Code(err) == codes.InvalidArgument
+}
 
 // asAdmin claims what only the gateway may say of a call.
 func asAdmin(ctx context.Context) context.Context {

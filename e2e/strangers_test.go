@@ -5,6 +5,7 @@ import (
 	"crypto/tls"
 	"errors"
 	"io"
+	"path"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -68,7 +69,7 @@ func certificatesOf(t *testing.T, server *rig.Server) map[string]credentials.Tra
 	config, err := clientconfig.Load(server.Admin.Config)
 	must(t, err)
 	all := map[string]credentials.TransportCredentials{"admin": holding(t, config.Credentials), "node": enrol(t, server.Admin, "node")}
-	for _, service := range []string{"gateway", "scheduler", "queue", "results", "monitor", "status"} {
+	for _, service := range []string{"gateway", "scheduler", "queue", "priority", "results", "monitor", "status"} {
 		pair, err := identity.Keys(filepath.Join(server.Data, "keys")).Pair(service)
 		must(t, err)
 		all[service] = presenting(pair)
@@ -116,12 +117,15 @@ func TestEachPortAdmitsOnlyItsOwnCertificates(t *testing.T) {
 			conn := dial(t, address, as)
 			_, _, err := greet(t, conn)
 			check(caller, port, "Connect", port == "node" && caller == "node", err)
+			// An empty report is a replica with no runs.
+			check(caller, port, "Exchange", port == "internal" && caller == "queue",
+				callEmpty(asAdmin(t.Context()), conn, "/muster.arbiter.v1.ArbiterService/Exchange"))
 			for _, method := range methods {
 				gatewaysOwn := strings.Contains(method, "UserService") || strings.Contains(method, "StatusService")
 				allowed := port == "client" && caller == "admin" ||
 					port == "client" && caller == "status" && strings.HasSuffix(method, "/GetStatus") ||
 					port == "internal" && caller == "gateway" && !gatewaysOwn ||
-					port == "internal" && caller == "scheduler" && strings.HasSuffix(method, "/GetDestination")
+					port == "internal" && caller == "scheduler" && slices.Contains([]string{"GetDestination", "ListNodes", "CountRound", "SummarizeRuns"}, path.Base(method))
 				check(caller, port, method, allowed, callEmpty(asAdmin(t.Context()), conn, method))
 			}
 		}

@@ -1,6 +1,8 @@
 package lead
 
 import (
+	"errors"
+	"io"
 	"time"
 
 	"google.golang.org/grpc/codes"
@@ -50,6 +52,9 @@ func (l *Leader) Exchange(stream arbiterv1.ArbiterService_ExchangeServer) error 
 				return err
 			}
 		case err := <-broken:
+			if errors.Is(err, io.EOF) {
+				return nil
+			}
 			return err
 		case <-t.over.Done():
 			return errNotLeader()
