@@ -42,7 +42,7 @@ imagePullPolicy: IfNotPresent
 imagePullSecrets: [] # such as [{name: pull}]
 
 keys:
-  # A Secret made from `muster keys create`. Without one, a Job makes the keys once.
+  # A Secret made from `muster keys create`. Without one, a Job makes the keys that are missing.
   existingSecret: ""
 
 scheduler:
@@ -60,8 +60,19 @@ queue:
     limits: {memory: 2Gi}
   # How long a replica that is stopping takes to move its nodes to the others.
   drainSeconds: 30
+  # Retire a node that has been away for this long, such as 90d. Empty means never.
+  retireAfter: ""
   # Used only without Redis.
   volume: {size: 2Gi, storageClass: "", existingClaim: ""}
+
+# One replica leads and the others stand by, so there is no autoscaling.
+priority:
+  replicas: 1
+  resources:
+    requests: {cpu: 50m, memory: 64Mi}
+    limits: {memory: 512Mi}
+  # Used only without Redis.
+  volume: {size: 1Gi, storageClass: "", existingClaim: ""}
 
 results:
   replicas: 1
@@ -98,7 +109,7 @@ nats:
     requests: {cpu: 100m, memory: 128Mi}
     limits: {memory: 1Gi}
 
-# With `bundled: false` and no URL, the queue keeps its state in SQLite.
+# With `bundled: false` and no URL, queue and priority each keep their state on a volume.
 redis:
   bundled: true
   url: ""
@@ -117,7 +128,7 @@ postgres:
   caSecret: {name: "", key: ca.crt}
 
 logLevel: info
-# More variables for the four services, as in a container's `env`.
+# More variables for the five services, as in a container's `env`.
 env: []
 
 telemetry:

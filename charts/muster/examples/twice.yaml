@@ -2,6 +2,7 @@
 #   kubectl create secret generic muster-postgres --from-literal url=postgres://USER:PASSWORD@HOST/muster
 scheduler: {replicas: 2}
 queue: {replicas: 2}
+priority: {replicas: 2}
 results: {replicas: 2}
 gateway: {replicas: 2}
 postgres:

@@ -1,12 +1,13 @@
 {{/*
 The services, as YAML. Every other template derives from this table.
-  callers  the services that call it
-  stores   the sections of the values whose URL it gets
-  ca       the CA whose key it holds
-  sqlite   whether its state is on a volume, which allows only one pod
-  public   its port for the world outside, and the values that describe it
+  callers   the services that call it
+  stores    the sections of the values whose URL it gets
+  ca        the CA whose key it holds
+  onVolume  whether its state is on a volume, which allows only one pod
+  public    its port for the world outside, and the values that describe it
 */}}
 {{- define "muster.services" -}}
+{{- include "muster.completeValues" . -}}
 scheduler:
   callers: [gateway]
   stores: [nats]
@@ -14,21 +15,34 @@ queue:
   callers: [gateway, scheduler]
   stores: [nats, redis]
   ca: nodes-ca
-  sqlite: {{ not (or .Values.redis.bundled (include "muster.outside" .Values.redis)) }}
+  onVolume: {{ not (or .Values.redis.bundled (include "muster.outside" .Values.redis)) }}
   public: {name: nodes, port: 7401, address: nodeAddress, listenFlag: node-listen, addressFlag: node-address}
 priority:
   callers: [gateway, queue]
   stores: [nats, redis]
-  sqlite: {{ not (or .Values.redis.bundled (include "muster.outside" .Values.redis)) }}
+  onVolume: {{ not (or .Values.redis.bundled (include "muster.outside" .Values.redis)) }}
 results:
   callers: [gateway, scheduler]
   stores: [nats, postgres]
-  sqlite: {{ not (include "muster.outside" .Values.postgres) }}
+  onVolume: {{ not (include "muster.outside" .Values.postgres) }}
 gateway:
   callers: []
   stores: [nats]
   ca: users-ca
   public: {name: clients, port: 7400, address: clientAddress, listenFlag: listen, addressFlag: client-address}
+{{- end }}
+
+{{/*
+`helm upgrade --reuse-values` takes the old chart's defaults in place of values.yaml, so a release
+from chart 0.1 has none for priority. This repeats them, and a test keeps the two alike.
+*/}}
+{{- define "muster.completeValues" -}}
+{{- $given := .Values.priority | default dict }}
+{{- $resources := dict "requests" (dict "cpu" "50m" "memory" "64Mi") "limits" (dict "memory" "512Mi") }}
+{{- $_ := set .Values "priority" (dict
+  "replicas" (dig "replicas" 1 $given)
+  "resources" (dig "resources" $resources $given)
+  "volume" (merge (dict) ($given.volume | default dict) (dict "size" "1Gi"))) }}
 {{- end }}
 
 {{/*

@@ -2,8 +2,8 @@
 {{- range $name, $service := include "muster.services" . | fromYaml }}
 {{- $part := dict "root" $ "name" $name }}
 {{- $values := get $.Values $name }}
-{{- /* Services with no nodes to move need only a moment. On SQLite no other replica could take over. */}}
-{{- $drain := $service.sqlite | default false | ternary 0 ($values.drainSeconds | default 4 | int) }}
+{{- /* Services with no nodes to move need only a moment. On a volume no other replica could take over. */}}
+{{- $drain := $service.onVolume | default false | ternary 0 ($values.drainSeconds | default 4 | int) }}
 {{- $keys := list "services-ca.crt" }}
 {{- with $service.ca }}{{ $keys = concat $keys (list (print . ".crt") (print . ".key")) }}{{ end }}
 {{- $outsideCAs := dict }}
@@ -12,11 +12,11 @@ apiVersion: apps/v1
 kind: Deployment
 {{ include "muster.metadata" $part }}
 spec:
-  {{- if not $values.autoscaling.enabled }}
+  {{- if not ($values.autoscaling).enabled }}
   replicas: {{ $values.replicas }}
   {{- end }}
   strategy:
-    {{- if $service.sqlite }}
+    {{- if $service.onVolume }}
     type: Recreate
     {{- else }}
     type: RollingUpdate
@@ -53,10 +53,13 @@ spec:
             {{- with $drain }}
             - --drain={{ . }}s
             {{- end }}
+            {{- with $values.retireAfter }}
+            - --retire-after={{ . }}
+            {{- end }}
             {{- if eq $name "results" }}
             {{- if $values.filesClaim }}
             - --files-dir=/files
-            {{- else if $service.sqlite }}
+            {{- else if $service.onVolume }}
             - --files-dir=/data/files
             {{- else }}
             - --no-files
@@ -129,7 +132,7 @@ spec:
             - {name: {{ $storeName }}-ca, mountPath: /ca/{{ $storeName }}, readOnly: true}
             {{- end }}
       volumes:
-        {{- if $service.sqlite }}
+        {{- if $service.onVolume }}
         - {{- include "muster.dataVolume" $part | nindent 10 }}
         {{- else }}
         - {name: data, emptyDir: {}}
@@ -152,7 +155,7 @@ spec:
   unhealthyPodEvictionPolicy: AlwaysAllow
   selector:
     matchLabels: {{- include "muster.selector" $part | nindent 6 }}
-{{- if $values.autoscaling.enabled }}
+{{- if ($values.autoscaling).enabled }}
 ---
 apiVersion: autoscaling/v2
 kind: HorizontalPodAutoscaler
@@ -170,7 +173,7 @@ spec:
     scaleDown:
       policies: [{type: Pods, value: 1, periodSeconds: 120}]
 {{- end }}
-{{- if $service.sqlite }}
+{{- if $service.onVolume }}
 {{- include "muster.claim" $part }}
 {{- end }}
 {{- $rules := list (dict "port" "ops" "from" $.Values.networkPolicy.metricsFrom) }}

@@ -27,9 +27,10 @@
 
 {{- range $name, $service := $services }}
   {{- $values := get $.Values $name }}
-  {{- $scaling := $values.autoscaling }}
-  {{- if and $service.sqlite (or $scaling.enabled (gt (int $values.replicas) 1)) }}
-    {{- fail (printf "%s is on SQLite, which allows one replica: set %[1]s.replicas=1 and %[1]s.autoscaling.enabled=false, or set %s.urlSecret.name" $name (last $service.stores)) }}
+  {{- $scaling := $values.autoscaling | default dict }}
+  {{- if and $service.onVolume (or $scaling.enabled (gt (int $values.replicas) 1)) }}
+    {{- $single := $scaling.enabled | default false | ternary "autoscaling.enabled=false" "replicas=1" }}
+    {{- fail (printf "%s keeps its state on a volume, which allows one replica: set %[1]s.%s, or set %s.urlSecret.name" $name $single (last $service.stores)) }}
   {{- else if and $scaling.enabled (gt (int $scaling.minReplicas) (int $scaling.maxReplicas)) }}
     {{- fail (printf "%s.autoscaling.minReplicas is above maxReplicas: lower it" $name) }}
   {{- else if and $scaling.enabled (not (dig "requests" "cpu" "" ($values.resources | default dict))) }}
