@@ -13,7 +13,7 @@ import (
 	"github.com/muster/muster/internal/ids"
 )
 
-const kinds = "host:, os:, ip:, id:, percent: or rows:"
+const kinds = "host:GLOB, os:NAME, ip:RANGE, id:ID, percent:N or rows:SCHEDULE"
 
 // fact is a term about something other than labels. It holds if any of its tests does.
 type fact struct {

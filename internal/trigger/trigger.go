@@ -29,4 +29,3 @@ func (i Instant) Sub(earlier Instant) time.Duration {
 	const longest = Instant(math.MaxInt64 / time.Millisecond)
 	return time.Duration(min(i-earlier, longest)) * time.Millisecond
 }
-

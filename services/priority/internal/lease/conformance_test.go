@@ -1,6 +1,7 @@
 package lease
 
 import (
+	"errors"
 	"fmt"
 	"path/filepath"
 	"testing"
@@ -24,7 +25,7 @@ func TestOnlyAnUnbrokenLeaseWritesTheSnapshot(t *testing.T) {
 				got, err := store.Hold(t.Context(), holder, ttl, snapshot)
 				loaded, loadErr := store.Load(t.Context())
 				if got != want || err != nil || loadErr != nil || string(loaded) != stands {
-					return fmt.Errorf("%s with %q: got %d and %q (%v, %v), want %d and %q", holder, snapshot, got, loaded, err, loadErr, want, stands)
+					return fmt.Errorf("%s with %q: got %d and %q want %d and %q: %w", holder, snapshot, got, loaded, want, stands, errors.Join(err, loadErr))
 				}
 				return nil
 			}
