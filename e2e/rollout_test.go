@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"errors"
 	"slices"
 	"strings"
 	"testing"
@@ -26,6 +27,7 @@ func TestRollouts(t *testing.T) {
 	for name, test := range map[string]func(*testing.T, *rig.Client, []*rig.Agent){
 		"a good one completes stage by stage":    testGoodRollout,
 		"a failing one halts and is mended":      testFailingRollout,
+		"failures below the set share pass":      testTolerantRollout,
 		"a slow one halts":                       testSlowRollout,
 		"a halted one is resumed":                testResumedRollout,
 		"other nodes keep the SQL that they had": testRolloutOfAnEdit,
@@ -54,8 +56,8 @@ func testGoodRollout(t *testing.T, admin *rig.Client, agents []*rig.Agent) {
 	}
 }
 
-// checkHalted returns the first stage's nodes that began a schedule, and asserts that no others do.
-func checkHalted(t *testing.T, admin *rig.Client, agents []*rig.Agent, name, cause string) []string {
+// checkHalted asserts that a schedule gets no further than the first stage.
+func checkHalted(t *testing.T, admin *rig.Client, agents []*rig.Agent, name, cause string) {
 	t.Helper()
 	shown := awaitRollout(admin, name, "halted")
 	checkEqual(t, "the state", shown.State, "halted")
@@ -68,7 +70,6 @@ func checkHalted(t *testing.T, admin *rig.Client, agents []*rig.Agent, name, cau
 	if len(hit) < 1 || len(hit) > 2 {
 		t.Errorf("%s was executed by %q", name, hit)
 	}
-	return hit
 }
 
 func testFailingRollout(t *testing.T, admin *rig.Client, agents []*rig.Agent) {
@@ -79,6 +80,15 @@ func testFailingRollout(t *testing.T, admin *rig.Client, agents []*rig.Agent) {
 	if answered := slices.Compact(admin.Runs("failing").Ended("ok").Nodes()); len(answered) != fleetSize {
 		t.Errorf("the mended SQL was answered by %q", answered)
 	}
+}
+
+func testTolerantRollout(t *testing.T, admin *rig.Client, agents []*rig.Agent) {
+	agents[0].Put("odd")
+	agents[1].Put("odd")
+	// Two of twelve are over the default share, and even two of six are under this one.
+	admin.Create("tolerant", strings.Replace(brittleSQL, "broken", "odd", 1), "--rollout", "50%", "--halt-at", "40%")
+	awaitRollout(admin, "tolerant", "complete")
+	admin.AwaitCounts("tolerant", rig.Counts{Targeted: fleetSize, Answered: fleetSize - 2, Failed: 2})
 }
 
 func testSlowRollout(t *testing.T, admin *rig.Client, agents []*rig.Agent) {
@@ -140,4 +150,35 @@ func TestAResumedRolloutDoesNotWaitForACancelledRun(t *testing.T) {
 	admin.Agent("other")
 	awaitRollout(admin, "staged", "complete")
 	checkEqual(t, "the next node's run", only(t, admin.AwaitCount("staged", 1, "--node", "other")).Outcome, "ok")
+}
+
+// The first stage has spent the only round by the time of the resume, and has shown nothing.
+func TestAPausedRolloutGetsARoundWhenItIsResumed(t *testing.T) {
+	begin(t)
+	admin := rig.StartServer(t, programs).Admin
+	agents := admin.Fleet(3)
+	for _, agent := range agents {
+		agent.Put("stall")
+	}
+	admin.Create("cancelled", stallingSQL, "--once", "--timeout", "1h", "--rollout", "1%")
+	admin.Create("mended", "SELECT json('{')", "--once", "--rollout", "1%")
+	awaitRollout(admin, "mended", "halted")
+	rig.Poll(t, func() error {
+		if len(executors("cancelled", agents)) == 0 {
+			return errors.New("no node has begun")
+		}
+		return nil
+	})
+	admin.Do("schedule", "pause", "cancelled", "mended")
+	checkCancelled(t, only(t, admin.AwaitCount("cancelled", 1)), "the schedule was paused")
+	for _, agent := range agents {
+		agent.Remove("stall")
+	}
+	admin.Update("mended", "--sql", trivialSQL)
+
+	admin.Do("schedule", "resume", "cancelled", "mended")
+	for _, name := range []string{"cancelled", "mended"} {
+		awaitRollout(admin, name, "complete")
+		checkNames(t, name, admin.Runs(name).Ended("ok").Nodes(), "node-00", "node-01", "node-02")
+	}
 }

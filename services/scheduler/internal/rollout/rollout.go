@@ -78,6 +78,8 @@ type Evidence struct {
 	// Cancelled are the nodes that a pause or a halt has left with no run until the next round.
 	Cancelled  int64
 	LastAnswer trigger.Instant
+	// Spent is set if, after a resume, the nodes that were reached are through with the round.
+	Spent bool
 	// Error is the most common cause of failure, and ErrorNode a node that had it.
 	Error, ErrorNode string
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/muster/muster/internal/trigger"
 	"github.com/muster/muster/internal/zones"
 	"github.com/muster/muster/services/scheduler/internal/rollout"
+	"github.com/muster/muster/services/scheduler/internal/spec"
 )
 
 // A rollout reaches no further node until it is looked at, so a late look only slows it.
@@ -90,6 +91,11 @@ func (t *Tender) look(ctx context.Context, s *catalog.Schedule) time.Duration {
 	if err == nil {
 		var stored *schedulev1.Schedule
 		stored, err = t.change(ctx, s, func(next *schedulev1.Schedule, at trigger.Instant) error {
+			// As when an edit mends it, since the next round may be far off, or never come.
+			open := s.Rounds("").Open(at)
+			if evidence.Spent && evidence.Answered == 0 && open != trigger.None && int64(open) < s.GetPast().GetResumedMs() {
+				return spec.Request(0)(next, at)
+			}
 			rollout.Advance(next, evidence, at)
 			return nil
 		})
@@ -119,18 +125,29 @@ func (t *Tender) gather(ctx context.Context, s *catalog.Schedule) (rollout.Evide
 	if s.GetTrigger().GetZone() == zones.Node {
 		since = since.Add(-zoneSpan)
 	}
+	// This is read first, or an answer between the two reads would look like a round spent in vain.
+	// In a rollout of an edit, it would count the nodes that have not been reached.
+	var round *resultsv1.SummarizeRunsResponse
+	if s.GetPast().GetResumedMs() != 0 && len(progress.GetPreviousStatements()) == 0 && len(nodes.GetRoundTimes()) > 0 {
+		if round, err = t.Results.SummarizeRuns(ctx, &resultsv1.SummarizeRunsRequest{Schedule: s.GetUid(), RoundTimes: nodes.GetRoundTimes()}); err != nil {
+			return rollout.Evidence{}, err
+		}
+	}
 	runs, err := t.Results.SummarizeRuns(ctx, &resultsv1.SummarizeRunsRequest{
 		Schedule: s.GetUid(), SinceTime: timestamppb.New(max(since, 0).Time()), AnswersFromRevision: progress.GetRevision(),
 	})
-	// In a rollout of an edit, the cancelled runs would include those of nodes that it has not reached.
-	var round *resultsv1.SummarizeRunsResponse
-	if err == nil && s.GetPast().GetResumedMs() != 0 && len(progress.GetPreviousStatements()) == 0 && len(nodes.GetRoundTimes()) > 0 {
-		round, err = t.Results.SummarizeRuns(ctx, &resultsv1.SummarizeRunsRequest{Schedule: s.GetUid(), RoundTimes: nodes.GetRoundTimes()})
-	}
-	failed := runs.GetError() + runs.GetTimeout() + runs.GetTooLarge()
 	return rollout.Evidence{
 		Online: nodes.GetReachedOnline(), StageReach: nodes.GetStageReach(), Cancelled: round.GetCancelled(),
-		Answered: runs.GetOk() + runs.GetEmpty() + failed, Failed: failed, LastAnswer: trigger.At(runs.GetLastReceiveTime().AsTime()),
+		Spent:    nodes.GetWaiting() == 0 && answered(round)+round.GetCancelled() >= max(1, nodes.GetReachedOnline()),
+		Answered: answered(runs), Failed: failed(runs), LastAnswer: trigger.At(runs.GetLastReceiveTime().AsTime()),
 		Error: runs.GetCommonError(), ErrorNode: runs.GetCommonErrorNode(),
 	}, err
+}
+
+func failed(runs *resultsv1.SummarizeRunsResponse) int64 {
+	return runs.GetError() + runs.GetTimeout() + runs.GetTooLarge()
+}
+
+func answered(runs *resultsv1.SummarizeRunsResponse) int64 {
+	return runs.GetOk() + runs.GetEmpty() + failed(runs)
 }
