@@ -14,7 +14,8 @@ const (
 	// marksSQL has a row for each file that Agent.Put made under a name that begins with "mark".
 	marksSQL = "SELECT filename FROM file WHERE directory = '" + rig.Home + "' AND filename LIKE 'mark%'"
 	// brittleSQL fails on a node that has the file "broken", and elsewhere has one row.
-	brittleSQL = "SELECT count(json(filename)) AS n FROM file WHERE path = '" + rig.Home + "/broken'"
+	brittleSQL      = "SELECT count(json(filename)) AS n FROM file WHERE path = '" + rig.Home + "/broken'"
+	brittleMarksSQL = marksSQL + " UNION ALL SELECT n FROM (" + brittleSQL + ") WHERE n > 0"
 	// stallingSQL never ends on a node that has the file "stall", and elsewhere has one row.
 	stallingSQL = "SELECT count(*) AS n FROM generate_series(1, 1 + 1000000000000 * (SELECT count(*) FROM file WHERE path = '" + rig.Home + "/stall'))"
 )
@@ -69,6 +70,16 @@ func executors(schedule string, agents []*rig.Agent) (names []string) {
 		}
 	}
 	return names
+}
+
+// endSoon moves a schedule's end to just after now.
+func endSoon(t *testing.T, admin *rig.Client, schedule rig.Schedule) {
+	t.Helper()
+	rig.Poll(t, func() error {
+		duration := time.Since(schedule.StartsAt).Truncate(time.Second) + 2*time.Second
+		_, err := admin.Command("schedule", "update", schedule.Name, "--for", duration.String()).Try(t.Context())
+		return err
+	})
 }
 
 // ahead returns a whole second that was still to come when prepare had set things up for it. On a

@@ -14,8 +14,8 @@ import (
 
 // largeSQL has far more than a pipe holds, and travels in pieces.
 const (
-	largeRows = 40_000
-	largeSQL  = "SELECT value AS i, hex(randomblob(64)) AS noise FROM generate_series(1, 40000)"
+	largeRows = 20_000
+	largeSQL  = "SELECT value AS i, hex(randomblob(64)) AS noise FROM generate_series(1, 20000)"
 )
 
 func startQuery(t *testing.T, client *rig.Client, sql string, flags ...string) *rig.Process {
@@ -59,7 +59,7 @@ func TestAQueryPrintsRowsAsNodesAnswer(t *testing.T) {
 	admin.Dismiss(away)
 
 	link.ToServer.Hold()
-	query := startQuery(t, admin, marksSQL+" UNION ALL SELECT n FROM ("+brittleSQL+") WHERE n > 0")
+	query := startQuery(t, admin, brittleMarksSQL)
 	checkNames(t, "printed first", awaitPrinted(t, query, 3).Nodes(), "empty", "failing", "quick")
 	checkEqual(t, "listed schedules", rig.List[rig.Schedule](admin, "schedule", "list", "--deleted"), nil)
 	link.ToServer.Release()

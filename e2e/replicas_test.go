@@ -13,15 +13,16 @@ import (
 	"github.com/muster/muster/internal/testserver"
 )
 
-// runNow sends one request several times at once, each until it is answered, and returns its round.
-func runNow(t *testing.T, api schedulev1.ScheduleServiceClient, name, requestID string) (round time.Time) {
+// runNow sends one request for the schedule "asked" several times at once, until all are
+// answered, and returns its round.
+func runNow(t *testing.T, api schedulev1.ScheduleServiceClient, requestID string) (round time.Time) {
 	t.Helper()
 	rig.Poll(t, func() error {
 		responses, errs := make([]*schedulev1.RunScheduleResponse, 4), make([]error, 4)
 		var calls sync.WaitGroup
 		for i := range responses {
 			calls.Go(func() {
-				responses[i], errs[i] = api.RunSchedule(t.Context(), &schedulev1.RunScheduleRequest{Name: name, RequestId: requestID})
+				responses[i], errs[i] = api.RunSchedule(t.Context(), &schedulev1.RunScheduleRequest{Name: "asked", RequestId: requestID})
 			})
 		}
 		calls.Wait()
@@ -58,14 +59,14 @@ func TestReplicasFireNothingTwiceAndAKillMissesNothing(t *testing.T) {
 
 	steady := admin.Create("steady", trivialSQL, "--every", every.String())
 	admin.Create("asked", trivialSQL, "--on-demand")
-	asked := []time.Time{runNow(t, api, "asked", "before")}
+	asked := []time.Time{runNow(t, api, "before")}
 	admin.AwaitRound("asked", asked[0], size)
 	admin.Update("steady", "--sql", "SELECT 2 AS two")
 
 	// The replica dies with these answers on their way, and so the rollout cannot be over by then.
 	links[0].ToServer.Hold()
 	staged := admin.Create("staged", trivialSQL, "--rollout", "50%,75%")
-	asked = append(asked, runNow(t, api, "asked", "during"))
+	asked = append(asked, runNow(t, api, "during"))
 	admin.AwaitRound("asked", asked[1], size/2)
 	timed := admin.Create("timed", trivialSQL, "--at", "+1s")
 	checkSays(t, admin.Show("staged").Rollout, "at ")
@@ -73,13 +74,13 @@ func TestReplicasFireNothingTwiceAndAKillMissesNothing(t *testing.T) {
 	cluster.Scheduler.Kill()
 	links[0].ToServer.Release()
 
-	checkEqual(t, "the round of a repeated request", runNow(t, api, "asked", "during"), asked[1])
+	checkEqual(t, "the round of a repeated request", runNow(t, api, "during"), asked[1])
 	rig.Poll(t, func() error {
 		_, err := admin.Command("schedule", "update", "steady", "--sql", "SELECT 3 AS three").Try(t.Context())
 		return err
 	})
 	admin.AwaitRound("asked", asked[1], size)
-	asked = append(asked, runNow(t, api, "asked", "after"))
+	asked = append(asked, runNow(t, api, "after"))
 	admin.AwaitRound("asked", asked[2], size)
 	awaitRollout(admin, "staged", "complete")
 	admin.AwaitCount("staged", size)
@@ -99,6 +100,7 @@ func TestReplicasFireNothingTwiceAndAKillMissesNothing(t *testing.T) {
 		rounds := map[string][]time.Time{"asked": asked, "staged": {staged.StartsAt}, "timed": {timed.StartsAt}}
 		own := history["steady"].On(agent.Name)
 		checkCounted(t, own[:len(own)-1], steady, every)
+		t.Logf("%s ran %d of %d rounds; the others came while it was busy or reconnecting", agent.Name, len(own), accounted(own))
 		for _, run := range own {
 			rounds["steady"] = append(rounds["steady"], run.Round)
 		}

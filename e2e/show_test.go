@@ -21,7 +21,7 @@ func TestShowCountsTheRoundAndItsCost(t *testing.T) {
 	admin.Agent("slow", "--server", link.Address)
 	admin.Dismiss(admin.Agent("away"))
 	link.ToServer.Hold()
-	admin.Create("mixed", marksSQL+" UNION ALL SELECT n FROM ("+brittleSQL+") WHERE n > 0", "--every", "1h")
+	admin.Create("mixed", brittleMarksSQL, "--every", "1h")
 
 	shown := admin.AwaitCounts("mixed", rig.Counts{Targeted: 6, Answered: 2, Empty: 1, Failed: 1, Waiting: 1, Offline: 1})
 	checkSays(t, shown.CommonError, "malformed JSON")
@@ -38,7 +38,7 @@ func TestShowCountsTheRoundAndItsCost(t *testing.T) {
 
 	link.ToServer.Release()
 	admin.AwaitCounts("mixed", rig.Counts{Targeted: 6, Answered: 2, Empty: 2, Failed: 1, Offline: 1})
-	admin.Update("mixed", "--for", fmt.Sprintf("%.0fs", (time.Since(shown.StartsAt)+10*time.Second).Seconds()))
+	endSoon(t, admin, shown.Schedule)
 	admin.AwaitCounts("mixed", rig.Counts{Answered: 2, Empty: 2, Failed: 1, Expired: 1})
 }
 

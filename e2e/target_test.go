@@ -19,7 +19,7 @@ func TestEachKindOfTargetPicksItsNodes(t *testing.T) {
 		admin.Agent("web-2", "--label", "env=test"),
 	}
 	nodes, all := admin.Nodes(), []string{"db-1", "web-1", "web-2"}
-	address := nodes[0].Addresses[0]
+	address, half := nodes[0].Addresses[0], admin.NodeNames("--target", "percent:50")
 	targets := []struct {
 		target string
 		want   []string
@@ -35,10 +35,8 @@ func TestEachKindOfTargetPicksItsNodes(t *testing.T) {
 		{"!ip:" + address + "-" + address, nil},
 		{"id:" + nodes[2].ID, []string{"web-2"}},
 		{"percent:100", all},
-		{"percent:50", admin.NodeNames("--target", "percent:50")},
-		{"!percent:50", slices.DeleteFunc(slices.Clone(all), func(name string) bool {
-			return slices.Contains(admin.NodeNames("--target", "percent:50"), name)
-		})},
+		{"percent:50", half},
+		{"!percent:50", slices.DeleteFunc(slices.Clone(all), func(name string) bool { return slices.Contains(half, name) })},
 	}
 	for i, c := range targets {
 		admin.Create(fmt.Sprint("target-", i), trivialSQL, "--target", c.target)
@@ -168,7 +166,7 @@ func TestRowsOfOneScheduleTargetAnother(t *testing.T) {
 	admin := rig.StartServer(t, programs).Admin
 	agents := admin.Fleet(2)
 	agents[0].Put("mark")
-	admin.Create("finder", marksSQL+" UNION ALL SELECT n FROM ("+brittleSQL+") WHERE n > 0", "--on-demand")
+	admin.Create("finder", brittleMarksSQL, "--on-demand")
 	follower := admin.Create("follower", trivialSQL, "--every", "1h", "--target", "rows:finder")
 	find := func(want ...string) {
 		t.Helper()
@@ -212,7 +210,7 @@ func TestRowsOutlastTheirScheduleAndRedis(t *testing.T) {
 		admin.Create(name, marksSQL, "--every", "1h")
 		admin.AwaitCount(name, 2)
 	}
-	admin.Update("ended", "--for", fmt.Sprintf("%.0fs", (time.Since(admin.Show("ended").StartsAt)+5*time.Second).Seconds()))
+	endSoon(t, admin, admin.Show("ended").Schedule)
 	admin.AwaitCounts("ended", rig.Counts{Answered: 1, Empty: 1})
 
 	for i, upset := range []func(){
