@@ -71,12 +71,9 @@ func (m *product) completeRuns(ctx context.Context, least interval) (report, err
 	if err := prepare(ctx); err != nil {
 		return report{}, err
 	}
-	var measured interval
 	before, warmUp := m.fleet.Counts(), m.fleet.Gate.Counts().Sent
-	if err := m.profiled(func() (err error) {
-		measured, err = m.measure(ctx, m.group, m.fleet.Gate, func() error { return m.drain(ctx) })
-		return err
-	}); err != nil {
+	measured, err := m.measureRuns(ctx)
+	if err != nil {
 		return report{}, err
 	}
 	after := m.fleet.Counts()
@@ -94,6 +91,14 @@ func (m *product) completeRuns(ctx context.Context, least interval) (report, err
 		TasksWithAck: after.TasksWithAck - before.TasksWithAck, Reconnects: after.Broken - before.Broken,
 		Busiest: measured.busiest, FloorBusiest: least.busiest,
 	}, err
+}
+
+func (m *product) measureRuns(ctx context.Context) (measured interval, err error) {
+	err = m.profiled(func() error {
+		measured, err = m.measure(ctx, m.group, m.fleet.Gate, func() error { return m.drain(ctx) })
+		return err
+	})
+	return measured, err
 }
 
 // prepareFlatOut leaves each node with a task in hand and more owed.

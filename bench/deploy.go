@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strconv"
 
 	"github.com/muster/muster/bench/child"
@@ -40,45 +41,52 @@ func withPrograms(ctx context.Context, work func(context.Context, programs) erro
 }
 
 // deploy starts the product's processes on a data folder. The caller calls toggle at each end of the
-// measured interval.
+// measured interval. A profile is of the process that has the queue.
 func (p programs) deploy(ctx context.Context, g *child.Group, w workload, data string) (toggle func() error, err error) {
-	toggle = func() error { return nil }
-	switch {
-	case w.profile != "":
-		process, err := g.Start(ctx, "muster", p.self, serveWord, "profiled", data, w.profile)
-		return func() error { return toggleProfile(process) }, err
-	case w.split:
-		return toggle, p.deploySplit(ctx, g, data)
-	default:
-		return toggle, p.startServer(ctx, g, "muster", data)
+	args := []string{"server", "--data", data, "--listen", anyPort, "--node-listen", anyPort}
+	if !w.split {
+		return p.startServer(ctx, g, "muster", w.profile, args)
 	}
+	stores, err := p.startStores(ctx, g)
+	if err != nil {
+		return nil, err
+	}
+	args = slices.Concat(args, stores, []string{"--services"})
+	for _, service := range mesh.Services() {
+		if service == mesh.Queue {
+			toggle, err = p.startServer(ctx, g, service, w.profile, append(args, service))
+		} else {
+			_, err = p.startServer(ctx, g, service, "", append(args, service))
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	return toggle, nil
 }
 
-func (p programs) deploySplit(ctx context.Context, g *child.Group, data string) error {
+// startStores starts Redis and NATS, and gives the flags that lead a service to them.
+func (p programs) startStores(ctx context.Context, g *child.Group) (flags []string, err error) {
 	// Muster needs nothing of Redis's disk, and the CPU of a forked snapshot would go uncounted.
 	redis, err := g.Listen(ctx, "redis", redisProgram, func(a *net.TCPAddr) []string {
 		return []string{"--bind", a.IP.String(), "--port", strconv.Itoa(a.Port), "--save", "", "--dir", g.Dir, "--logfile", "redis.log"}
 	})
 	if err != nil {
-		return err
+		return nil, err
 	}
 	nats, err := g.Listen(ctx, "nats", p.self, func(a *net.TCPAddr) []string {
 		return []string{serveWord, "nats", strconv.Itoa(a.Port), filepath.Join(g.Dir, "nats")}
 	})
-	if err != nil {
-		return err
-	}
-	for _, service := range mesh.Services() {
-		if err := p.startServer(ctx, g, service, data, "--services", service, "--nats", "nats://"+nats, "--redis", "redis://"+redis); err != nil {
-			return err
-		}
-	}
-	return nil
+	return []string{"--nats", "nats://" + nats, "--redis", "redis://" + redis}, err
 }
 
-func (p programs) startServer(ctx context.Context, g *child.Group, name, data string, flags ...string) error {
-	_, err := g.Start(ctx, name, p.muster, append([]string{"server", "--data", data, "--listen", anyPort, "--node-listen", anyPort}, flags...)...)
-	return err
+func (p programs) startServer(ctx context.Context, g *child.Group, name, profile string, args []string) (toggle func() error, err error) {
+	if profile == "" {
+		_, err := g.Start(ctx, name, p.muster, args...)
+		return func() error { return nil }, err
+	}
+	process, err := g.Start(ctx, name, p.self, append([]string{serveWord, "profiled", profile}, args...)...)
+	return func() error { return toggleProfile(process) }, err
 }
 
 // withFloor calls work with the floor's server, and clients that have started.

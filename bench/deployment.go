@@ -2,8 +2,10 @@ package main
 
 import (
 	"context"
+	"fmt"
 	"io"
 	"path/filepath"
+	"time"
 
 	"google.golang.org/grpc"
 
@@ -13,6 +15,7 @@ import (
 	nodev1 "github.com/muster/muster/gen/muster/node/v1"
 	"github.com/muster/muster/internal/clientconfig"
 	"github.com/muster/muster/internal/nodelink"
+	"github.com/muster/muster/internal/retry"
 )
 
 // deployment is a running Muster, with the admin's ways to it.
@@ -71,4 +74,22 @@ func (d *deployment) profiled(work func() error) error {
 		return err
 	}
 	return d.toggleProfile()
+}
+
+// awaitQuiet waits for the server to use under a tenth of a core, so that what earlier work has left
+// it to do does not slow the next.
+func (d *deployment) awaitQuiet(ctx context.Context) error {
+	const span = 200 * time.Millisecond
+	return load.Succeed(ctx, "wait for the server to be quiet", func() error {
+		before, err := d.group.Usage()
+		if err != nil {
+			return err
+		}
+		retry.Pause(ctx, span)
+		after, err := d.group.Usage()
+		if used := after.CPU - before.CPU; used > span/10 {
+			return fmt.Errorf("it used %v of CPU in %v", used, span)
+		}
+		return err
+	})
 }

@@ -23,21 +23,31 @@ func (p programs) liveQuery(ctx context.Context, w workload) ([]comparison, erro
 	}); err != nil {
 		return nil, err
 	}
-	if err := p.withProduct(ctx, w, func(ctx context.Context, m *product) error {
-		if err := m.connectIdle(ctx); err != nil {
-			return err
-		}
-		if err := m.profiled(func() (err error) {
-			took, err = medians(w.samples(liveSamples), func() (time.Duration, error) { return m.query(ctx) })
-			return err
-		}); err != nil {
-			return err
-		}
-		return m.checkArrival(ctx)
+	if err := p.withProduct(ctx, w, func(ctx context.Context, m *product) (err error) {
+		took, err = m.timeQueries(ctx, m.query)
+		return err
 	}); err != nil {
 		return nil, err
 	}
 	return []comparison{{took[0], least[0]}}, nil
+}
+
+// timeQueries connects the fleet, gives the median of each kind of query, and checks what arrived.
+func (m *product) timeQueries(ctx context.Context, kinds ...func(context.Context) (time.Duration, error)) (ms []float64, err error) {
+	if err := m.connectIdle(ctx); err != nil {
+		return nil, err
+	}
+	var samplers []sampler
+	for _, query := range kinds {
+		samplers = append(samplers, func() (time.Duration, error) { return query(ctx) })
+	}
+	if err := m.profiled(func() error {
+		ms, err = medians(m.samples(liveSamples), samplers...)
+		return err
+	}); err != nil {
+		return nil, err
+	}
+	return ms, m.checkArrival(ctx)
 }
 
 // query is the time from the start of `muster query` to its last row. Every node must have answered.
@@ -47,6 +57,9 @@ func (m *product) query(ctx context.Context) (time.Duration, error) {
 		return 0, err
 	}
 	defer file.Close()
+	if err := m.awaitQuiet(ctx); err != nil {
+		return 0, err
+	}
 	m.fleet.Gate.Allow(1, 0)
 	out, started := &stampedFile{file: file}, time.Now()
 	if err := m.cli(ctx, out, "query", "-o", "jsonl", simulator.SQL); err != nil {

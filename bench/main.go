@@ -66,7 +66,7 @@ func root() *cobra.Command {
 
 	cmd := command.Group("bench", "Measure Muster on this machine, over loopback", run, all, serveCommand())
 	cmd.PersistentFlags().IntVar(&w.nodes, "nodes", 10_000, "the `number` of simulated nodes")
-	cmd.PersistentFlags().StringVar(&w.profile, "profile", "", "write a CPU profile of the server over the measured interval to this `file`")
+	cmd.PersistentFlags().StringVar(&w.profile, "profile", "", "write a CPU profile of the server, or of separate services' queue, over the measured interval to this `file`")
 	command.Output(cmd.PersistentFlags(), &format)
 	return cmd
 }

@@ -4,7 +4,7 @@ import (
 	"context"
 	"errors"
 	"io"
-	"log/slog"
+	"math"
 	"os"
 	"runtime/pprof"
 	"strconv"
@@ -14,9 +14,9 @@ import (
 
 	"github.com/muster/muster/bench/child"
 	"github.com/muster/muster/bench/floor"
+	"github.com/muster/muster/internal/cli"
 	"github.com/muster/muster/internal/command"
 	"github.com/muster/muster/internal/identity"
-	"github.com/muster/muster/internal/server"
 )
 
 // serveWord begins the arguments with which the benchmark runs itself as a server.
@@ -33,7 +33,10 @@ func serveCommand() *cobra.Command {
 			return floor.Serve(ctx, address, identity.Keys(keys))
 		}),
 		role("nats PORT DIR", serveNATS),
-		role("profiled DATA FILE", serveProfiled))
+		&cobra.Command{
+			Use: "profiled FILE ARGUMENT...", Args: command.Args(2, math.MaxInt), DisableFlagParsing: true,
+			RunE: func(cmd *cobra.Command, args []string) error { return serveProfiled(cmd.Context(), args[0], args[1:]) },
+		})
 	cmd.Hidden = true
 	return cmd
 }
@@ -54,8 +57,8 @@ func serveNATS(ctx context.Context, port, dir string) (err error) {
 	return nil
 }
 
-// serveProfiled is the one-process server, with a CPU profile between two calls of toggleProfile.
-func serveProfiled(ctx context.Context, data, path string) error {
+// serveProfiled is the muster program, with a CPU profile between two calls of toggleProfile.
+func serveProfiled(ctx context.Context, path string, args []string) error {
 	file, err := os.Create(path)
 	if err != nil {
 		return err
@@ -74,9 +77,9 @@ func serveProfiled(ctx context.Context, data, path string) error {
 			}
 		}
 	}()
-	config := server.Config{Data: data, Clients: server.Port{Listen: anyPort}, Nodes: server.Port{Listen: anyPort}}
-	err = server.Run(ctx, config, slog.New(slog.NewTextHandler(os.Stderr, nil)), func(server.Ready) {})
-	return errors.Join(err, context.Cause(ctx))
+	muster := cli.Root()
+	muster.SetArgs(args)
+	return errors.Join(muster.ExecuteContext(ctx), context.Cause(ctx))
 }
 
 func answerToggle(step func() error) error {

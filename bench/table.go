@@ -61,6 +61,8 @@ func (p programs) trials(w workload) []trial {
 			sized("targeted, by CLI", smallFleet),
 			sized("page of nodes", w.nodes),
 		}, tooFew, with(p.fleetSizes)},
+		{"preempt", []row{{"live query on a full budget, against idle", "ms", 2}}, nil, with(p.preemption)},
+		{"arbiter", []row{{"uncontended run, against it less the arbiter", "µs", 1.05}}, w.uncontended().runnable(), with(p.arbiterCost)},
 	}
 }
 

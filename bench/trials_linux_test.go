@@ -3,11 +3,14 @@ package main
 import (
 	"bytes"
 	"context"
+	"errors"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"testing"
 
+	"github.com/muster/muster/bench/load"
 	"github.com/muster/muster/bench/simulator"
 )
 
@@ -17,15 +20,25 @@ func testTrials(ctx context.Context, t *testing.T, p programs) {
 	for name, w := range map[string]workload{
 		"live":     {nodes: 20, runs: 1, profile: profile},
 		"enrolled": {nodes: pageSize, runs: 1},
+		"preempt":  {nodes: 20, runs: 1},
+		"arbiter":  {nodes: 10, runs: 1},
 	} {
-		chosen, err := choose(p.trials(w), []string{name}, w.profile != "")
-		if err != nil {
-			t.Fatal(err)
-		}
-		lines, err := chosen[0].run(ctx)
-		if err != nil || len(lines) == 0 || slices.ContainsFunc(lines, func(l line) bool { return l.Measured <= 0 || l.Basis <= 0 }) {
-			t.Errorf("%s: got %+v, %v", name, lines, err)
-		}
+		t.Run(name, func(t *testing.T) {
+			chosen, err := choose(p.trials(w), []string{name}, w.profile != "")
+			if err != nil {
+				t.Fatal(err)
+			}
+			if errors.Is(chosen[0].skip, exec.ErrNotFound) {
+				t.Skip(chosen[0].skip)
+			}
+			lines, err := chosen[0].run(ctx)
+			if err != nil || len(lines) == 0 || slices.ContainsFunc(lines, func(l line) bool { return l.Measured <= 0 || l.Basis <= 0 }) {
+				t.Fatalf("got %+v, %v", lines, err)
+			}
+			if name == "arbiter" && lines[0].Measured <= lines[0].Basis {
+				t.Errorf("the arbiter's process cost nothing: %+v", lines)
+			}
+		})
 	}
 	if info, err := os.Stat(profile); err != nil || info.Size() == 0 {
 		t.Errorf("no profile was written: %v", err)
@@ -67,6 +80,11 @@ func testLiveChecks(ctx context.Context, t *testing.T, p programs) {
 			return err
 		}
 		expect(t, m.checkArrival(ctx), "wrong rows")
+
+		m.nodes--
+		m.startFleet(ctx, load.Spread{})
+		_, err = m.preemptingQuery(ctx)
+		expect(t, err, "do not fill a budget")
 		return nil
 	}); err != nil {
 		t.Fatal(err)

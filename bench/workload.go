@@ -41,8 +41,6 @@ func (w workload) check() error {
 		return errors.New("the rate can be at most the number of nodes, since a schedule fires at most once a second")
 	case w.rate == 0 && w.runs > maxFlatOutRuns:
 		return errors.New("flat out, --runs can be at most 17, since a node must still owe a run at the end")
-	case w.split && w.profile != "":
-		return errors.New("--profile is for the one-process server, so it cannot go with --split")
 	}
 	return nil
 }
@@ -97,7 +95,8 @@ func (w workload) warmUp(ctx context.Context, gate *load.Gate) error {
 type interval struct {
 	runs, busiest int
 	elapsed, cpu  time.Duration
-	resident      int64 // at its end
+	cpuOf         map[string]time.Duration // by process
+	resident      int64                    // at its end
 }
 
 func (i interval) cpuPerRun() float64 { return i.cpu.Seconds() * 1e6 / float64(i.runs) }
@@ -118,9 +117,12 @@ func (w workload) measure(ctx context.Context, g *child.Group, gate *load.Gate, 
 		return interval{}, err
 	}
 	after, err := g.Usage()
+	for name := range after.CPUOf {
+		after.CPUOf[name] -= before.CPUOf[name]
+	}
 	counts := gate.Counts()
 	return interval{
 		runs: counts.Sent - sent, busiest: counts.Busiest,
-		elapsed: time.Since(started), cpu: after.CPU - before.CPU, resident: after.Resident,
+		elapsed: time.Since(started), cpu: after.CPU - before.CPU, cpuOf: after.CPUOf, resident: after.Resident,
 	}, err
 }

@@ -29,7 +29,7 @@ type Group struct {
 	// Fail ends the group's context with a cause, and so kills its processes.
 	Fail context.CancelCauseFunc
 
-	pids    []int
+	pids    map[string]int // by name
 	running sync.WaitGroup
 }
 
@@ -42,7 +42,7 @@ type Process struct {
 // With calls work with a new group, whose processes and folder are gone when it returns. The context
 // ends if a process does, and that is then the error.
 func With(ctx context.Context, work func(context.Context, *Group) error) (err error) {
-	g := new(Group)
+	g := &Group{pids: map[string]int{}}
 	if g.Dir, err = os.MkdirTemp("", "muster-bench-"); err != nil {
 		return err
 	}
@@ -110,7 +110,7 @@ func (g *Group) Start(ctx context.Context, name, program string, args ...string)
 	if err := <-started; err != nil {
 		return p, err
 	}
-	g.pids = append(g.pids, cmd.Process.Pid)
+	g.pids[name] = cmd.Process.Pid
 	return p, nil
 }
 
@@ -140,18 +140,21 @@ func (g *Group) Listen(ctx context.Context, name, program string, args func(*net
 type Usage struct {
 	// CPU is user and system time since they started.
 	CPU time.Duration
+	// CPUOf has its parts, by name.
+	CPUOf map[string]time.Duration
 	// Resident is their memory now, in bytes.
 	Resident int64
 }
 
 // Usage reads what the processes have used.
 func (g *Group) Usage() (total Usage, err error) {
-	for _, pid := range g.pids {
+	total.CPUOf = map[string]time.Duration{}
+	for name, pid := range g.pids {
 		used, err := usage(pid)
 		if err != nil {
 			return total, err
 		}
-		total.CPU, total.Resident = total.CPU+used.CPU, total.Resident+used.Resident
+		total.CPU, total.CPUOf[name], total.Resident = total.CPU+used.CPU, used.CPU, total.Resident+used.Resident
 	}
 	return total, nil
 }

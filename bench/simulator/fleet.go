@@ -22,7 +22,10 @@ type Fleet struct {
 	Gate  *load.Gate
 	nodes []*node
 
-	online, broken, tasksWithAck atomic.Int64
+	// hold is closed when slow runs may end, and nil unless they are held.
+	hold atomic.Pointer[chan struct{}]
+
+	online, broken, tasksWithAck, lingering, yielded atomic.Int64
 }
 
 // Counts are totals over all nodes.
@@ -33,6 +36,8 @@ type Counts struct {
 	Broken int
 	// TasksWithAck are the tasks that came in one message with the ack of the run before.
 	TasksWithAck int
+	// Lingering are the slow runs that are executing now, and Yielded all that were preempted.
+	Lingering, Yielded int
 }
 
 // Enrol enrols and connects n nodes, which have no session until Start. The caller closes the fleet.
@@ -87,7 +92,10 @@ func (f *Fleet) Start(ctx context.Context, wake load.Spread, fail func(error)) (
 
 // Counts gives the totals so far.
 func (f *Fleet) Counts() Counts {
-	return Counts{Online: int(f.online.Load()), Broken: int(f.broken.Load()), TasksWithAck: int(f.tasksWithAck.Load())}
+	return Counts{
+		Online: int(f.online.Load()), Broken: int(f.broken.Load()), TasksWithAck: int(f.tasksWithAck.Load()),
+		Lingering: int(f.lingering.Load()), Yielded: int(f.yielded.Load()),
+	}
 }
 
 // Sent lists the runs that nodes have answered. The fleet must be stopped.

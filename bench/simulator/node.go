@@ -26,6 +26,7 @@ var errBroken = errors.New("the session broke")
 
 // node is one goroutine, which is enough for one slot. It does not read while it waits at the gate,
 // so it learns of a cancel or a broken stream only once it has its result, and sends that.
+// Only a slow run can be stopped.
 type node struct {
 	fleet    *Fleet
 	id       ids.Node
@@ -59,6 +60,7 @@ func (n *node) session(ctx context.Context, awake time.Time, welcomed func()) er
 	// A failed send ends the stream, and Recv then says why.
 	_ = stream.Send(&agentv1.ConnectRequest{Kind: &agentv1.ConnectRequest_Hello{Hello: &agentv1.Hello{
 		Slots:        1,
+		Yields:       true,
 		AwakeMs:      time.Since(awake).Milliseconds(),
 		Holdings:     slices.Collect(maps.Values(n.holdings)),
 		AgentVersion: "simulator",
@@ -75,17 +77,21 @@ func (n *node) session(ctx context.Context, awake time.Time, welcomed func()) er
 	defer n.fleet.online.Add(-1)
 
 	for submitted := (*agentv1.Task)(nil); ; {
-		if err := n.apply(message); err != nil {
+		if err := n.apply(message, stream); err != nil {
 			return err
 		}
+		receive, finished := receiver(stream.Recv), false
 		if n.task != nil && n.task != submitted {
+			receive, finished = n.linger(receive)
+		}
+		if finished {
 			if err := n.execute(ctx); err != nil {
 				return err
 			}
 			_ = stream.Send(&agentv1.ConnectRequest{Kind: &agentv1.ConnectRequest_Result{Result: n.result}})
 			submitted = n.task
 		}
-		if message, err = stream.Recv(); err != nil {
+		if message, err = receive(); err != nil {
 			return ended(err)
 		}
 	}
@@ -99,7 +105,7 @@ func ended(err error) error {
 	return errors.Join(errBroken, err)
 }
 
-func (n *node) apply(message *agentv1.ConnectResponse) error {
+func (n *node) apply(message *agentv1.ConnectResponse, stream agentv1.AgentService_ConnectClient) error {
 	for _, schedule := range message.GetWelcome().GetForget() {
 		delete(n.holdings, schedule)
 	}
@@ -115,6 +121,11 @@ func (n *node) apply(message *agentv1.ConnectResponse) error {
 		n.task, n.result = nil, nil
 		n.fleet.tasksWithAck.Add(int64(len(message.GetTasks())))
 		n.fleet.Gate.Acknowledged()
+	}
+	for _, cancel := range message.GetCancels() {
+		if err := n.stop(cancel, stream); err != nil {
+			return err
+		}
 	}
 	for _, task := range message.GetTasks() {
 		if n.task != nil {
