@@ -52,6 +52,18 @@ func (e *FieldError) Error() string {
 	return fmt.Sprintf("group %.128s: %s: %s", e.Group, e.Field, e.Problem)
 }
 
+// Faults are the parts of Compile's error, which may be nil.
+func Faults(err error) (faults []*FieldError) {
+	if joined, ok := err.(interface{ Unwrap() []error }); ok {
+		for _, part := range joined.Unwrap() {
+			if fault, ok := errors.AsType[*FieldError](part); ok {
+				faults = append(faults, fault)
+			}
+		}
+	}
+	return faults
+}
+
 // checker collects the errors at one place in a config.
 type checker struct {
 	errs        *[]error
@@ -78,9 +90,10 @@ func (c checker) within(n, low, high int64) int64 {
 
 func (c checker) number(n int64) int64 { return c.within(n, -maxNumber, maxNumber) }
 
-// Compile checks a config, which may be nil. Its error joins a *FieldError for each fault.
+// Compile checks a config, which may be nil. Its error joins a *FieldError for each fault. Where
+// two groups clash, the fault is the later one's.
 func Compile(config *priorityv1.Config) (*arbiter.Policy, error) {
-	config = Complete(config)
+	config = withDefaults(config)
 	c, settings := checker{errs: new([]error)}, config.GetSettings()
 	p := &arbiter.Policy{
 		Budget:         c.at("budget").within(settings.GetBudget(), 1, maxNumber),
@@ -150,6 +163,9 @@ func (c checker) compileRate(field string, increment int64, interval *durationpb
 
 func (c checker) compileDaily(d *priorityv1.DailySchedulePolicy) (changes []arbiter.Change) {
 	zone, err := zones.Load(d.GetZone())
+	if d.GetZone() == "" {
+		err = errors.New("it is missing: give an IANA name such as Europe/Berlin or UTC, so that the times mean the same everywhere")
+	}
 	if n := len(d.GetChanges()); !c.at("zone").require(err == nil, "%v", err) || !c.at("changes").require(n >= 1 && n <= maxChanges, "give 1 to %d", maxChanges) {
 		return nil
 	}

@@ -31,6 +31,12 @@ var Format = stored.NewFormat[priorityv1.Config]("priority config")
 
 // Complete is a copy of a config, which may be nil, with its defaults filled in and its groups sorted.
 func Complete(config *priorityv1.Config) *priorityv1.Config {
+	complete := withDefaults(config)
+	slices.SortStableFunc(complete.Groups, func(a, b *priorityv1.Group) int { return cmp.Compare(a.GetName(), b.GetName()) })
+	return complete
+}
+
+func withDefaults(config *priorityv1.Config) *priorityv1.Config {
 	complete := &priorityv1.Config{Settings: &priorityv1.Settings{
 		Budget: new(int64(1_000_000)), UntouchablePriority: new(int64(1_000_000)),
 		LiveQueryPriority: new(int64(defaultLive)), MaxPreemptions: new(int64(3)),
@@ -43,7 +49,6 @@ func Complete(config *priorityv1.Config) *priorityv1.Config {
 			}},
 		}}})
 	}
-	slices.SortStableFunc(complete.Groups, func(a, b *priorityv1.Group) int { return cmp.Compare(a.GetName(), b.GetName()) })
 	return complete
 }
 

@@ -38,18 +38,18 @@ func (p *Priorities) read(ctx context.Context) (*priorityv1.Config, error) {
 	return priorities.Complete(config), err
 }
 
-// change edits the complete config, and returns it as it then is.
+// change edits the complete config, and returns it as it then is. An edit puts the groups that it
+// changes last, so that a refusal names them and not those that they clash with.
 func (p *Priorities) change(ctx context.Context, dryRun bool, edit func(*priorityv1.Config) error) (next *priorityv1.Config, err error) {
 	_, err = p.Config.Change(ctx, priorities.Key, func(present *priorityv1.Config) (*priorityv1.Config, error) {
 		next = priorities.Complete(present)
 		if err := edit(next); err != nil {
 			return nil, err
 		}
-		next = priorities.Complete(next)
 		if _, err := priorities.Compile(next); err != nil {
 			return nil, apierr.Invalid("INVALID_POLICY", "%v", err)
 		}
-		if proto.Size(next) > maxConfig {
+		if next = priorities.Complete(next); proto.Size(next) > maxConfig {
 			return nil, apierr.Invalid("INVALID_POLICY", "groups: together they may have at most %d KiB", maxConfig>>10)
 		}
 		if dryRun || proto.Equal(next, priorities.Complete(present)) {

@@ -99,6 +99,7 @@ func (p *Priorities) UpdateGroup(ctx context.Context, req *priorityv1.UpdateGrou
 		if err := checkEtag(asked.GetEtag(), present, "group "+asked.GetName()); err != nil {
 			return err
 		}
+		config.Groups = append(slices.DeleteFunc(config.Groups, func(g *priorityv1.Group) bool { return g == present }), present)
 		return fieldmask.Copy(present, asked, req.GetUpdateMask().GetPaths(), []string{"base_priority", "users", "policies", "managed_by"})
 	})
 	if err != nil {
