@@ -34,7 +34,7 @@ func applyCommand(client *client) *cobra.Command {
 	var dryRun, prune bool
 	cmd := &cobra.Command{
 		Use:     "apply -f FILE|DIR",
-		Short:   "Make the server's schedules and destinations match files",
+		Short:   "Make the server's schedules, destinations and priorities match files",
 		Example: "  muster apply -f fleet/ --prune --dry-run",
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if len(paths) == 0 || len(args) > 0 {

@@ -13,7 +13,7 @@ import (
 func exportCommand(client *client) *cobra.Command {
 	return &cobra.Command{
 		Use:     "export [KIND | KIND/NAME]...",
-		Short:   "Print schedules and destinations as files for apply, without secrets",
+		Short:   "Print schedules, destinations and priorities as files for apply, without secrets",
 		Example: "  muster export > fleet.yaml\n  muster export schedule/ports destinations -o json",
 		RunE: client.run(func(ctx context.Context, c *call, args []string) (err error) {
 			if c.format == output.CSV {

@@ -22,6 +22,12 @@ func (c *call) warn(warnings []string) {
 	}
 }
 
+func (c *call) noteDryRun(dryRun bool) {
+	if dryRun {
+		c.notef("Dry run: nothing was stored.")
+	}
+}
+
 // stored is the answer to a create or an update.
 type stored interface {
 	GetSchedule() *schedulev1.Schedule
@@ -29,9 +35,8 @@ type stored interface {
 }
 
 func (c *call) printStored(response stored, dryRun bool) error {
-	if c.warn(response.GetWarnings()); dryRun {
-		c.notef("Dry run: nothing was stored.")
-	}
+	c.warn(response.GetWarnings())
+	c.noteDryRun(dryRun)
 	return c.printOne(viewSchedule(response.GetSchedule()))
 }
 

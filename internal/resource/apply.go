@@ -38,6 +38,11 @@ func (p *Plan) Apply(ctx context.Context) (done []Change, err error) {
 // perform goes on after a refusal. After a failure it starts no more calls, but lets those under
 // way end, so that what they did is known.
 func (p *Plan) perform(ctx context.Context, steps []*step, validateOnly bool) (done []Change, refusals []error, failure error) {
+	together := slices.DeleteFunc(slices.Clone(steps), func(s *step) bool { return !s.isJoint() })
+	if done, refusals, failure = p.performJointly(ctx, together, validateOnly); failure != nil {
+		return nil, nil, failure
+	}
+	steps = slices.DeleteFunc(slices.Clone(steps), (*step).isJoint)
 	errs := make([]error, len(steps))
 	group, healthy := errgroup.WithContext(ctx)
 	group.SetLimit(concurrency)
@@ -68,7 +73,7 @@ func (p *Plan) send(ctx context.Context, s *step, validateOnly bool) error {
 		k, _ := kindNamed(s.Kind)
 		return k.delete(ctx, p.conn, s.stored, validateOnly)
 	}
-	result, err := s.put(ctx, request{
+	result, err := s.Resource.(single).put(ctx, request{
 		conn: p.conn, at: s.at, stored: s.stored, managedBy: p.options.ManagedBy,
 		validateOnly: validateOnly, missing: validateOnly && len(s.missing) > 0,
 	})

@@ -12,8 +12,9 @@ import (
 // ParseRef reads KIND/NAME, or KIND for all of a kind. The kind may be in any case, and plural.
 func ParseRef(text string) (Ref, error) {
 	word, name, slash := strings.Cut(text, "/")
+	singular := func(word string) string { return strings.TrimSuffix(strings.ToLower(word), "s") }
 	for _, kind := range kindNames() {
-		if strings.EqualFold(strings.TrimSuffix(strings.ToLower(word), "s"), kind) && slash == (name != "") {
+		if singular(word) == singular(kind) && slash == (name != "") {
 			return Ref{kind, name}, nil
 		}
 	}
@@ -23,7 +24,7 @@ func ParseRef(text string) (Ref, error) {
 
 // Export gives the chosen resources, or all, by kind and name and without secrets. What has ended
 // would run again on another server, so it is listed in ended instead, unless it is chosen by name
-// or one of the others needs it.
+// or one of the others needs it. What every server begins with is given only if it is chosen by name.
 func Export(ctx context.Context, conn grpc.ClientConnInterface, chosen ...Ref) (resources []Resource, ended []Ref, _ error) {
 	existing, err := inventory(ctx, conn, func(kind string) bool {
 		return len(chosen) == 0 || slices.ContainsFunc(chosen, func(ref Ref) bool { return ref.Kind == kind })
@@ -50,14 +51,14 @@ func Export(ctx context.Context, conn grpc.ClientConnInterface, chosen ...Ref) (
 		}
 	}
 	for ref, s := range existing {
-		if inScope(ref) && !s.ended {
+		if inScope(ref) && !s.ended && !s.initial {
 			include(ref)
 		}
 	}
 	for _, ref := range sortedRefs(existing) {
 		if included[ref] {
 			resources = append(resources, existing[ref].Resource)
-		} else if inScope(ref) {
+		} else if inScope(ref) && existing[ref].ended {
 			ended = append(ended, ref)
 		}
 	}

@@ -1,4 +1,4 @@
-// Package resource keeps a server's schedules and destinations in files.
+// Package resource keeps a server's schedules, destinations and priorities in files.
 //
 // Load or Of gives an Input, whose Plan checks everything and changes nothing, and Plan.Apply
 // carries that out. Export is the way back. All of them know a kind only through the table here.
@@ -18,6 +18,8 @@ import (
 // Plans and exports follow its order, so a kind stands after those that it refers to.
 func kinds() []kind {
 	return []kind{
+		{settingsKind, func() Resource { return new(PrioritySettings) }, listSettings, nil},
+		{groupKind, func() Resource { return new(Group) }, listGroups, nil},
 		{destinationKind, func() Resource { return new(Destination) }, listDestinations, deleteDestination},
 		{scheduleKind, func() Resource { return new(Schedule) }, listSchedules, deleteSchedule},
 	}
@@ -29,7 +31,8 @@ type kind struct {
 	name  string
 	blank func() Resource
 	list  func(context.Context, connection) ([]*stored, error)
-	// delete with validateOnly says whether it would be refused, as far as can be known.
+	// delete with validateOnly says whether it would be refused, as far as can be known. A joint
+	// kind has none.
 	delete func(_ context.Context, _ connection, _ *stored, validateOnly bool) error
 }
 
@@ -40,6 +43,10 @@ type Resource interface {
 	check(at strict.Value) []error
 	// needs lists what must exist before it does.
 	needs() []Ref
+}
+
+// single is a Resource that has calls of its own. Any other is joint.
+type single interface {
 	// put creates or updates it. An error that is not the server's own is a *strict.Error.
 	put(context.Context, request) (outcome, error)
 }
@@ -58,6 +65,8 @@ type stored struct {
 	managedBy string
 	// ended is set if it does nothing any more, so that it is not exported and holds on to nothing.
 	ended bool
+	// initial is set if every server begins with it as it is, so that it is not exported.
+	initial bool
 	// message is what the server sent, for the kind's own use.
 	message any
 }

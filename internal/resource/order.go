@@ -52,6 +52,14 @@ func order(steps []*step) (errs []error) {
 	for _, s := range steps {
 		visit(s)
 	}
+	// Joint steps share a call. With a deletion in it, that comes between all others and their deletions.
+	if slices.ContainsFunc(steps, func(s *step) bool { return s.isJoint() && s.Action == Delete }) {
+		for _, s := range steps {
+			if s.isJoint() {
+				s.wave = len(steps)
+			}
+		}
+	}
 	return errs
 }
 

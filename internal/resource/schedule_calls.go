@@ -24,7 +24,7 @@ func listSchedules(ctx context.Context, conn connection) (all []*stored, _ error
 			return nil, err
 		}
 		for _, m := range page.GetSchedules() {
-			all = append(all, &stored{scheduleOf(m), m.GetManagedBy(), m.GetState() == schedulev1.State_STATE_ENDED, m})
+			all = append(all, &stored{Resource: scheduleOf(m), managedBy: m.GetManagedBy(), ended: m.GetState() == schedulev1.State_STATE_ENDED, message: m})
 		}
 		if token = page.GetNextPageToken(); token == "" {
 			return all, nil

@@ -17,10 +17,16 @@ const (
 	MaxBunches = 10_000
 	// maxWork bounds the steps, each counted once for every bunch that has runs in it.
 	maxWork = 20_000_000
+	// MaxTime bounds a bunch's arrival and its run time, and horizon the whole, so that no time overflows.
+	MaxTime = 365 * 24 * time.Hour
+	horizon = 100 * MaxTime
 )
 
 // ErrTooLong refuses a load that has too many steps.
 var ErrTooLong = errors.New("the load takes too many steps to simulate: use fewer bunches or runs, or longer increment intervals")
+
+// ErrTooLate refuses a load that ends too late.
+var ErrTooLate = errors.New("the load takes more than 100 years: use fewer or shorter runs, or a larger budget")
 
 // Load is the work to play.
 type Load struct {
@@ -45,7 +51,11 @@ type Outcome struct {
 	Bunch
 	// Started is when its first run first started.
 	Started, Finished time.Duration
-	Preemptions       int64
+	// StartPriority is its priority at Started.
+	StartPriority int64
+	Preemptions   int64
+	// PreemptedAt has each time at which any of its runs was preempted, once.
+	PreemptedAt []time.Duration
 	// Timeline has a point for each change of its phase or of the number of runs that execute.
 	Timeline []Point
 }
@@ -63,6 +73,9 @@ func Run(policy *arbiter.Policy, load Load) ([]Outcome, error) {
 	for work := 0; w.left > 0; work += 1 + len(w.decision.Bunches) {
 		if work > maxWork || !w.step() {
 			return nil, ErrTooLong
+		}
+		if w.elapsed() > horizon {
+			return nil, ErrTooLate
 		}
 		w.note()
 	}

@@ -152,7 +152,7 @@ func (w *world) obey() {
 
 func (w *world) start(n *node, j *job) {
 	if j.try++; j.outcome.Started < 0 {
-		j.outcome.Started = w.elapsed()
+		j.outcome.Started, j.outcome.StartPriority = w.elapsed(), j.Priority()
 	}
 	try := j.try
 	w.events.add(w.now.Add(j.outcome.RunTime), func() {
@@ -173,6 +173,9 @@ func (w *world) stop(n *node, j *job) {
 	w.events.add(w.now.Add(w.lag()), func() {
 		if j.try == try { // or it has finished meanwhile
 			j.try, j.stopping, j.outcome.Preemptions = try+try%2, false, j.outcome.Preemptions+1
+			if times := j.outcome.PreemptedAt; len(times) == 0 || times[len(times)-1] < w.elapsed() {
+				j.outcome.PreemptedAt = append(times, w.elapsed())
+			}
 			n.Yielded(j.Run)
 			n.Wake()
 		}

@@ -21,16 +21,25 @@ const maxSize = 64 << 20
 
 // DecodeFile decodes a file that must hold exactly one document. See Value.Decode.
 func DecodeFile(path string, into any) error {
+	document, err := ReadOne(path)
+	if err != nil {
+		return err
+	}
+	return document.Decode(into)
+}
+
+// ReadOne is Read for a file that must hold exactly one document.
+func ReadOne(path string) (Value, error) {
 	documents, err := Read(path)
 	switch {
 	case err != nil:
-		return err
+		return Value{}, err
 	case len(documents) == 0:
-		return &Error{File: displayName(path), Message: "the file is empty"}
+		return Value{}, &Error{File: displayName(path), Message: "the file is empty"}
 	case len(documents) > 1:
-		return documents[1].Errorf("a second document begins here, but the file may have only one")
+		return Value{}, documents[1].Errorf("a second document begins here, but the file may have only one")
 	}
-	return documents[0].Decode(into)
+	return documents[0], nil
 }
 
 // Read parses a file, or standard input for "-".

@@ -4,6 +4,8 @@ package strict
 
 import (
 	"fmt"
+	"strconv"
+	"strings"
 
 	"go.yaml.in/yaml/v3"
 )
@@ -98,6 +100,20 @@ func (v Value) At(names ...string) Value {
 		}
 	}
 	return v
+}
+
+// Refuse makes an *Error about a path such as users[2].name, at the line of as much of it as is there.
+func (v Value) Refuse(path, format string, args ...any) error {
+	for _, step := range strings.FieldsFunc(path, func(r rune) bool { return strings.ContainsRune(".[]", r) }) {
+		next, found := v.Field(step)
+		if i, err := strconv.Atoi(step); err == nil && v.is(yaml.SequenceNode) && i >= 0 && i < len(v.node.Content) {
+			next = v.part(v.node.Content[i])
+		} else if !found {
+			break
+		}
+		v = next
+	}
+	return v.Errorf("%s: %s", path, fmt.Sprintf(format, args...))
 }
 
 type field struct {
