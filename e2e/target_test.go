@@ -138,6 +138,8 @@ func TestLeavingATargetWhileOfflineClosesTheOwedRun(t *testing.T) {
 			admin.Agent("desktop", "--label", "env=prod")
 			laptop := admin.Agent("laptop", "--label", "env=prod")
 			admin.Dismiss(laptop)
+			// The sweep must pass over schedules that the node stays in, which have rounds without end.
+			admin.Create("calendar", trivialSQL, "--daily", "09:00", "--zone", "Europe/Berlin")
 			schedule := admin.Create("watch", trivialSQL, "--every", every.String(), "--target", "env=prod")
 			awaitClock(schedule.StartsAt.Add(every))
 			admin.Do(c.leave...)

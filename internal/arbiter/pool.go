@@ -111,8 +111,8 @@ func (p *Pool) Empty() bool { return len(p.bunches) == 0 }
 // Preempt makes room for the runs that Fill has left waiting, and for other replicas if the grant
 // says so. Within a bunch it takes the runs that started last, which have least to lose.
 //
-// While the pool has more than its share, the arbiter says how much of that must go, unless alone
-// is set because there is none.
+// Where other replicas may have budget to spare, or the pool has more than its share, it waits for
+// the arbiter's word, unless alone is set because there is none.
 func (p *Pool) Preempt(now trigger.Instant, alone bool) {
 	for _, b := range p.bunches {
 		for r := b.oldest[Leaving]; r != nil && now.Sub(r.told) >= Disobedience; r = b.oldest[Leaving] {
@@ -120,8 +120,8 @@ func (p *Pool) Preempt(now trigger.Instant, alone bool) {
 		}
 	}
 	p.Fill(nil)
-	excess := p.total[Running]+p.total[Pinned] > p.grant.Share
-	if !p.Contended() || excess && p.grant.Reclaim == nil && !alone {
+	unsure := p.grant.Share < p.moment.Budget || p.total[Running]+p.total[Pinned] > p.grant.Share
+	if !p.Contended() || unsure && p.grant.Reclaim == nil && !alone {
 		return
 	}
 	ranked, reclaim := slices.SortedFunc(maps.Values(p.bunches), compareLocal), Reclaim{Below: lowest}

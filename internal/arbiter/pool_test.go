@@ -71,3 +71,16 @@ func TestANewArbiterWaitsForTheSharesThatMayBeInUse(t *testing.T) {
 		t.Errorf("the share is %d while the other replica may come, and then %d", before, after)
 	}
 }
+
+func TestAReplicaPreemptsNothingWhileAnotherMayHaveBudgetToSpare(t *testing.T) {
+	p := poolOf(1)
+	p.Rank(Grant{Share: 1}, livesFirst(2), 0)
+	low := due(p, 1, false, true)
+	due(p, 2, true, true)
+	if p.Preempt(0, false); low.State() != Running {
+		t.Errorf("with an arbiter the low run is in state %d", low.State())
+	}
+	if p.Preempt(0, true); low.State() != Leaving {
+		t.Errorf("with none it is in state %d", low.State())
+	}
+}

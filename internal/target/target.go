@@ -106,20 +106,15 @@ func (t *Target) String() string { return strings.Join(t.text, ",") }
 func (t *Target) Schedules() []string { return t.schedules }
 
 // Matches reports whether a node is in the target.
-func (t *Target) Matches(node Node) bool {
-	return t.matchesLabels(node.GetLabels()) && t.matchesFacts(node)
-}
+func (t *Target) Matches(node Node) bool { return t.MatchesWith(node.GetLabels(), node) }
 
-func (t *Target) matchesLabels(set labels.Set) bool {
+// MatchesWith reports whether a node would be in the target with these labels.
+func (t *Target) MatchesWith(set labels.Set, node Node) bool {
 	for i := range t.labels {
 		if !t.labels[i].Matches(set) {
 			return false
 		}
 	}
-	return true
-}
-
-func (t *Target) matchesFacts(node Node) bool {
 	for i := range t.facts {
 		if f := &t.facts[i]; (node.Rows != nil || f.kind != "rows") && !f.matches(node) {
 			return false
@@ -131,17 +126,9 @@ func (t *Target) matchesFacts(node Node) bool {
 // MayMatch is Matches without the rows: terms, so it needs only the node's record.
 func (t *Target) MayMatch(record *nodev1.Node) bool { return t.Matches(Node{Node: record}) }
 
-// Matched reports whether the node was in the target before its labels last changed.
-func (t *Target) Matched(node Node) bool {
-	return t.matchesLabels(node.GetChanges().GetFormerLabels()) && t.matchesFacts(node)
-}
-
-// Changed is when anything about the node that the target looks at last changed, or 0. A node that
-// matches has done so at least since then.
+// Changed is when the node's addresses or rows last changed, if the target looks at them, or else 0.
+// What they were before is not known.
 func (t *Target) Changed(node Node) (last trigger.Instant) {
-	for i := range t.labels {
-		last = max(last, trigger.Instant(node.GetChanges().GetLabelMs()[t.labels[i].Key()]))
-	}
 	if slices.ContainsFunc(t.facts, func(f fact) bool { return f.kind == "ip" }) {
 		last = max(last, trigger.Instant(node.GetChanges().GetAddressesMs()))
 	}

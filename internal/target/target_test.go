@@ -23,10 +23,8 @@ func web() Node {
 	return Node{
 		Node: &nodev1.Node{
 			Id: "00000000000000ab", Name: "EU/Web-07", Os: "darwin", Addresses: []string{"10.1.2.3", "fd00::7"},
-			Labels: map[string]string{"env": "prod", "example.com/tier": "2"},
-			Changes: &nodev1.Changes{
-				LabelMs: map[string]int64{"env": 50, "gone": 70}, AddressesMs: 60, FormerLabels: map[string]string{"env": "dev"},
-			},
+			Labels:  map[string]string{"env": "prod", "example.com/tier": "2"},
+			Changes: &nodev1.Changes{AddressesMs: 60},
 		},
 		Rows: func(schedule string) Rows { return map[string]Rows{"hunt": {true, 80}}[schedule] },
 	}
@@ -49,13 +47,10 @@ func TestMatches(t *testing.T) {
 }
 
 func TestThePast(t *testing.T) {
-	for text, want := range map[string]trigger.Instant{"os:macos": 0, "env=prod": 50, "env,ip:10.0.0.0/8": 60, "!gone": 70, "rows:hunt": 80} {
+	for text, want := range map[string]trigger.Instant{"os:macos": 0, "env,ip:10.0.0.0/8": 60, "rows:hunt": 80} {
 		if got := parse(t, text).Changed(web()); got != want {
 			t.Errorf("%q changed at %d, want %d", text, got, want)
 		}
-	}
-	if !parse(t, "env=dev").Matched(web()) || parse(t, "env=prod").Matched(web()) {
-		t.Error("Matched does not go by the former labels")
 	}
 	if !parse(t, "rows:other").MayMatch(web().Node) || parse(t, "rows:hunt,os:linux").MayMatch(web().Node) {
 		t.Error("MayMatch must pass over rows: and nothing else")

@@ -114,7 +114,8 @@ func (r *Rounds) Open(t Instant) Instant {
 	return max(round, r.RequestedLatest(t))
 }
 
-// Between counts the rounds later than from, up to and including to.
+// Between counts the rounds later than from, up to and including to. For a calendar that takes a
+// step for each day, so to must be a real time.
 func (r *Rounds) Between(from, to Instant) int64 {
 	if to <= from {
 		return 0

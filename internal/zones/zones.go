@@ -54,6 +54,16 @@ func Offset(seconds int) string {
 	return time.Time{}.In(time.FixedZone("", seconds)).Format(offsetLayout)
 }
 
+// Ahead is how far a zone's clocks are ahead of UTC at a time. One that is not known counts as UTC.
+func Ahead(name string, t time.Time) time.Duration {
+	zone, err := Load(name)
+	if err != nil {
+		return 0
+	}
+	_, offset := t.In(zone).Zone()
+	return time.Duration(offset) * time.Second
+}
+
 // Local is the IANA name of this machine's zone as it is set now.
 func Local() (string, error) {
 	if name, err := tzlocal.RuntimeTZ(); err == nil && isName(name) {

@@ -199,15 +199,13 @@ type Changes struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// How often the record has changed.
 	Count int64 `protobuf:"varint,1,opt,name=count,proto3" json:"count,omitempty"`
-	// When each label was last set or removed, for the latest 256 keys.
-	LabelMs     map[string]int64 `protobuf:"bytes,2,rep,name=label_ms,json=labelMs,proto3" json:"label_ms,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
-	AddressesMs int64            `protobuf:"varint,3,opt,name=addresses_ms,json=addressesMs,proto3" json:"addresses_ms,omitempty"`
+	// The last 32, oldest first.
+	Relabels    []*Relabel `protobuf:"bytes,2,rep,name=relabels,proto3" json:"relabels,omitempty"`
+	AddressesMs int64      `protobuf:"varint,3,opt,name=addresses_ms,json=addressesMs,proto3" json:"addresses_ms,omitempty"`
 	// Set from a change of labels or a retirement until the runs that it left are closed.
 	UnsweptMs int64 `protobuf:"varint,4,opt,name=unswept_ms,json=unsweptMs,proto3" json:"unswept_ms,omitempty"`
-	// The labels before unswept_ms.
-	FormerLabels map[string]string `protobuf:"bytes,5,rep,name=former_labels,json=formerLabels,proto3" json:"former_labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// When retirement for absence first found no session of it, as after the loss of the store.
-	UnseenMs      int64 `protobuf:"varint,6,opt,name=unseen_ms,json=unseenMs,proto3" json:"unseen_ms,omitempty"`
+	UnseenMs      int64 `protobuf:"varint,5,opt,name=unseen_ms,json=unseenMs,proto3" json:"unseen_ms,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -249,9 +247,9 @@ func (x *Changes) GetCount() int64 {
 	return 0
 }
 
-func (x *Changes) GetLabelMs() map[string]int64 {
+func (x *Changes) GetRelabels() []*Relabel {
 	if x != nil {
-		return x.LabelMs
+		return x.Relabels
 	}
 	return nil
 }
@@ -270,18 +268,74 @@ func (x *Changes) GetUnsweptMs() int64 {
 	return 0
 }
 
-func (x *Changes) GetFormerLabels() map[string]string {
-	if x != nil {
-		return x.FormerLabels
-	}
-	return nil
-}
-
 func (x *Changes) GetUnseenMs() int64 {
 	if x != nil {
 		return x.UnseenMs
 	}
 	return 0
+}
+
+// A change of labels, as what undoes it.
+type Relabel struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	AtMs  int64                  `protobuf:"varint,1,opt,name=at_ms,json=atMs,proto3" json:"at_ms,omitempty"`
+	// The former values of the labels that it changed or removed.
+	Former map[string]string `protobuf:"bytes,2,rep,name=former,proto3" json:"former,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// The keys that it added.
+	Added         []string `protobuf:"bytes,3,rep,name=added,proto3" json:"added,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Relabel) Reset() {
+	*x = Relabel{}
+	mi := &file_muster_node_v1_node_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Relabel) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Relabel) ProtoMessage() {}
+
+func (x *Relabel) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_node_v1_node_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Relabel.ProtoReflect.Descriptor instead.
+func (*Relabel) Descriptor() ([]byte, []int) {
+	return file_muster_node_v1_node_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *Relabel) GetAtMs() int64 {
+	if x != nil {
+		return x.AtMs
+	}
+	return 0
+}
+
+func (x *Relabel) GetFormer() map[string]string {
+	if x != nil {
+		return x.Former
+	}
+	return nil
+}
+
+func (x *Relabel) GetAdded() []string {
+	if x != nil {
+		return x.Added
+	}
+	return nil
 }
 
 var File_muster_node_v1_node_proto protoreflect.FileDescriptor
@@ -311,19 +365,19 @@ const file_muster_node_v1_node_proto_rawDesc = "" +
 	"\achanges\x18\x0f \x01(\v2\x17.muster.node.v1.ChangesR\achanges\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x8c\x03\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xb3\x01\n" +
 	"\aChanges\x12\x14\n" +
-	"\x05count\x18\x01 \x01(\x03R\x05count\x12?\n" +
-	"\blabel_ms\x18\x02 \x03(\v2$.muster.node.v1.Changes.LabelMsEntryR\alabelMs\x12!\n" +
+	"\x05count\x18\x01 \x01(\x03R\x05count\x123\n" +
+	"\brelabels\x18\x02 \x03(\v2\x17.muster.node.v1.RelabelR\brelabels\x12!\n" +
 	"\faddresses_ms\x18\x03 \x01(\x03R\vaddressesMs\x12\x1d\n" +
 	"\n" +
-	"unswept_ms\x18\x04 \x01(\x03R\tunsweptMs\x12N\n" +
-	"\rformer_labels\x18\x05 \x03(\v2).muster.node.v1.Changes.FormerLabelsEntryR\fformerLabels\x12\x1b\n" +
-	"\tunseen_ms\x18\x06 \x01(\x03R\bunseenMs\x1a:\n" +
-	"\fLabelMsEntry\x12\x10\n" +
-	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\x03R\x05value:\x028\x01\x1a?\n" +
-	"\x11FormerLabelsEntry\x12\x10\n" +
+	"unswept_ms\x18\x04 \x01(\x03R\tunsweptMs\x12\x1b\n" +
+	"\tunseen_ms\x18\x05 \x01(\x03R\bunseenMs\"\xac\x01\n" +
+	"\aRelabel\x12\x13\n" +
+	"\x05at_ms\x18\x01 \x01(\x03R\x04atMs\x12;\n" +
+	"\x06former\x18\x02 \x03(\v2#.muster.node.v1.Relabel.FormerEntryR\x06former\x12\x14\n" +
+	"\x05added\x18\x03 \x03(\tR\x05added\x1a9\n" +
+	"\vFormerEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01B\xb4\x01\n" +
 	"\x12com.muster.node.v1B\tNodeProtoP\x01Z9github.com/muster/muster/gen/muster/node/v1;nodev1\xa2\x02\x03MNX\xaa\x02\x0eMuster.Node.V1\xca\x02\x0eMuster\\Node\\V1\xe2\x02\x1aMuster\\Node\\V1\\GPBMetadata\xea\x02\x10Muster::Node::V1b\x06proto3"
@@ -344,20 +398,20 @@ var file_muster_node_v1_node_proto_msgTypes = make([]protoimpl.MessageInfo, 5)
 var file_muster_node_v1_node_proto_goTypes = []any{
 	(*Node)(nil),                  // 0: muster.node.v1.Node
 	(*Changes)(nil),               // 1: muster.node.v1.Changes
-	nil,                           // 2: muster.node.v1.Node.LabelsEntry
-	nil,                           // 3: muster.node.v1.Changes.LabelMsEntry
-	nil,                           // 4: muster.node.v1.Changes.FormerLabelsEntry
+	(*Relabel)(nil),               // 2: muster.node.v1.Relabel
+	nil,                           // 3: muster.node.v1.Node.LabelsEntry
+	nil,                           // 4: muster.node.v1.Relabel.FormerEntry
 	(*timestamppb.Timestamp)(nil), // 5: google.protobuf.Timestamp
 }
 var file_muster_node_v1_node_proto_depIdxs = []int32{
-	2, // 0: muster.node.v1.Node.labels:type_name -> muster.node.v1.Node.LabelsEntry
+	3, // 0: muster.node.v1.Node.labels:type_name -> muster.node.v1.Node.LabelsEntry
 	5, // 1: muster.node.v1.Node.enrol_time:type_name -> google.protobuf.Timestamp
 	5, // 2: muster.node.v1.Node.last_seen_time:type_name -> google.protobuf.Timestamp
 	5, // 3: muster.node.v1.Node.retire_time:type_name -> google.protobuf.Timestamp
 	5, // 4: muster.node.v1.Node.restore_time:type_name -> google.protobuf.Timestamp
 	1, // 5: muster.node.v1.Node.changes:type_name -> muster.node.v1.Changes
-	3, // 6: muster.node.v1.Changes.label_ms:type_name -> muster.node.v1.Changes.LabelMsEntry
-	4, // 7: muster.node.v1.Changes.former_labels:type_name -> muster.node.v1.Changes.FormerLabelsEntry
+	2, // 6: muster.node.v1.Changes.relabels:type_name -> muster.node.v1.Relabel
+	4, // 7: muster.node.v1.Relabel.former:type_name -> muster.node.v1.Relabel.FormerEntry
 	8, // [8:8] is the sub-list for method output_type
 	8, // [8:8] is the sub-list for method input_type
 	8, // [8:8] is the sub-list for extension type_name

@@ -1,6 +1,7 @@
 package agenda
 
 import (
+	"maps"
 	"slices"
 
 	nodev1 "github.com/muster/muster/gen/muster/node/v1"
@@ -37,8 +38,15 @@ func (i *Item) Targets(node Node) bool {
 
 // MayConcern is false only for a node that has no duty, whatever rows it has returned.
 func (i *Item) MayConcern(record *nodev1.Node) bool {
-	return record.GetChanges().GetUnsweptMs() != 0 ||
+	return lastRelabel(record.GetChanges().GetRelabels()) > i.Created ||
 		slices.ContainsFunc(i.Aims, func(aim catalog.Aim) bool { return aim.MayMatch(record) })
+}
+
+func lastRelabel(relabels []*nodev1.Relabel) trigger.Instant {
+	if len(relabels) == 0 {
+		return 0
+	}
+	return trigger.Instant(relabels[len(relabels)-1].GetAtMs())
 }
 
 // Duty is what the schedule asks of a node.
@@ -68,18 +76,30 @@ func (i *Item) Duty(node Node) dispatch.Duty {
 	return d
 }
 
-// spell finds the node's latest unbroken time in the schedule's recent targets, as Duty has it.
+// spell finds the node's latest unbroken time in the target, as Duty has it. It goes back through
+// the changes of the target and of the node's labels together.
 func (i *Item) spell(node target.Node) (entered, since, until trigger.Instant) {
-	relabelled := trigger.Instant(node.GetChanges().GetUnsweptMs())
-	for _, aim := range slices.Backward(i.Aims) {
-		switch {
-		case aim.Matches(node):
-			since, until = max(since, aim.Changed(node)), max(until, aim.Until)
-		case relabelled != 0 && aim.Matched(node):
-			until = max(until, min(aim.Until, relabelled))
-		case until != 0:
-			return aim.Until, since, until
+	aims, labels, relabels := i.Aims, node.GetLabels(), node.GetChanges().GetRelabels()
+	for end := trigger.Never; end > i.Created; {
+		if aim := aims[len(aims)-1]; aim.MatchesWith(labels, node) {
+			since, until = max(since, aim.Changed(node)), max(until, end)
+		} else if until != 0 {
+			return end, since, until
+		}
+		if end = lastRelabel(relabels); len(aims) > 1 && aims[len(aims)-2].Until >= end {
+			end, aims = aims[len(aims)-2].Until, aims[:len(aims)-1]
+		} else if end > i.Created {
+			labels, relabels = undo(labels, relabels[len(relabels)-1]), relabels[:len(relabels)-1]
 		}
 	}
 	return 0, since, until
+}
+
+func undo(labels map[string]string, relabel *nodev1.Relabel) map[string]string {
+	before := maps.Collect(maps.All(labels))
+	maps.Copy(before, relabel.GetFormer())
+	for _, key := range relabel.GetAdded() {
+		delete(before, key)
+	}
+	return before
 }

@@ -190,3 +190,70 @@ func TestALiveQueryTakesTheNextSlot(t *testing.T) {
 		t.Errorf("got %+v, want the live query second", n.runs)
 	}
 }
+
+func TestAPauseKeepsARunThatWasDueBeforeAnotherCameDueInIt(t *testing.T) {
+	s := every(1, quarter, at(13, 0), 0)
+	s.CatchUp, s.Splay = Keep, 5*time.Minute
+	n := newNode(at(12, 0), s)
+	n.stay(at(13, 10))
+	s.Paused, s.Resumed, s.Rounds = at(13, 32), at(13, 40), quarters(at(13, 32), at(13, 40))
+	n.asleep(at(13, 41))
+	n.stay(at(13, 51))
+	expectTimes(t, n, at(13, 5), at(13, 41), at(13, 50))
+}
+
+func TestANewNodeRunsAnEarlierTriggersRoundOnlyForAnEveryThatHasBegun(t *testing.T) {
+	for _, c := range []struct {
+		rule     trigger.Rule
+		interval time.Duration
+		want     []trigger.Instant
+	}{
+		{trigger.Once(trigger.Never), 0, nil},
+		{trigger.Once(at(14, 0)), 0, []trigger.Instant{at(14, 0)}},
+		{trigger.Every(quarter, at(14, 0)), quarter, []trigger.Instant{at(14, 0)}},
+		{trigger.Every(time.Hour, at(13, 0)), time.Hour, []trigger.Instant{at(13, 10), at(14, 0)}},
+	} {
+		s := duty(1, nil, at(13, 0), at(13, 0))
+		s.Retimed, s.Interval, s.Rounds = at(13, 5), c.interval, trigger.NewRounds([]trigger.Span{
+			{Rule: trigger.Every(quarter, at(13, 0)), Until: at(13, 5)}, {Rule: c.rule, From: at(13, 5), Until: trigger.Never},
+		}, nil, 0, trigger.Never)
+		n := newNode(at(13, 10), s)
+		n.stay(at(14, 1))
+		expectTimes(t, n, c.want...)
+	}
+}
+
+// The rounds are at 08:00 UTC where the node starts, and at 14:00 where it arrives.
+func TestANodeThatFliesWestRunsNoPastRoundThatItHasRun(t *testing.T) {
+	for _, c := range []struct {
+		leaves, arrives trigger.Instant
+		mode            CatchUp
+		want            []trigger.Instant
+	}{
+		{at(9, 0), at(19, 0), Keep, []trigger.Instant{at(8, 0), at(38, 0)}},
+		{at(9, 0), at(13, 0), Keep, []trigger.Instant{at(8, 0), at(14, 0), at(38, 0)}},
+		{at(7, 0), at(19, 0), Keep, []trigger.Instant{at(19, 0), at(38, 0)}},
+		{at(7, 0), at(19, 0), Skip, []trigger.Instant{at(38, 0)}},
+	} {
+		s := duty(1, daily(t, "08:00"), at(0, 0), trigger.Never)
+		s.CatchUp = c.mode
+		n := newNode(at(0, 0), s)
+		n.stay(c.leaves)
+		n.asleep(c.arrives)
+		n.change(s, func() { s.Rounds = duty(1, daily(t, "14:00"), at(0, 0), trigger.Never).Rounds })
+		n.queue.Travel(1, 6*time.Hour, n.now)
+		n.stay(at(20, 0))
+		n.offline(at(21, 0))
+		n.stay(at(39, 0))
+		expectTimes(t, n, c.want...)
+	}
+}
+
+func TestADeletionFromAClockThatIsAheadStartsNothing(t *testing.T) {
+	s := every(1, quarter, at(13, 0), time.Second)
+	s.Deleted = true
+	n := newNode(at(12, 0), s)
+	if n.stay(at(14, 0)); len(n.runs) != 0 || len(n.closed) != 1 {
+		t.Errorf("ran %+v and closed %+v", n.runs, n.closed)
+	}
+}

@@ -45,7 +45,7 @@ type Duty struct {
 	// Splay is the node's part of it.
 	Splay time.Duration
 	// The node was out of the target just before Entered, and has been in it at least from Since.
-	// They differ where it has changed in a way that may or may not have mattered.
+	// They differ where its addresses or rows have changed, which may or may not have mattered.
 	Entered, Since trigger.Instant
 	// Until is when it left: Never while it is in, and 0 if it is not known to have been in.
 	Until trigger.Instant
@@ -121,20 +121,30 @@ func (d *Duty) Place(c Cursor) Cursor {
 	origin := from - 1
 	if from >= d.End() {
 		origin = d.End()
-	} else if open := d.Rounds.Open(from); open != trigger.None {
+	} else if open := d.open(from); open != trigger.None {
 		origin = open - 1
 	}
 	if c.Round < d.Retimed || d.CatchUp != Shift {
 		c.Phase = 0
 	}
 	c.Round, c.Out = max(c.Round, origin), !d.Targeted()
-	// The pause has no rounds of its own, but an offset can put an earlier one's due time in it.
+	// The pause has no rounds of its own, but an offset can put an earlier one's due time in it. That
+	// is not run, unless the node had a run waiting already.
 	if offset := d.offset(c); offset > 0 && !d.IsPaused() {
-		if round := d.Rounds.RegularLatest(d.Resumed.Add(-offset) - 1); round.Add(offset) >= d.Paused {
-			c.Skipped = max(c.Skipped, round)
+		if due := d.Rounds.RegularAfter(max(c.Round, c.Skipped)).Add(offset); d.Paused <= due && due < d.Resumed {
+			c.Skipped = d.Rounds.RegularLatest(d.Resumed.Add(-offset) - 1)
 		}
 	}
 	return c
+}
+
+// open is Rounds.Open, but a round of an earlier trigger counts only for an `every` that has begun.
+func (d *Duty) open(t trigger.Instant) trigger.Instant {
+	round := d.Rounds.Open(t)
+	if round < d.Retimed && d.Retimed <= t && d.Rounds.RegularAfter(t).Sub(t) > d.Interval {
+		return trigger.None
+	}
+	return round
 }
 
 func (d *Duty) offset(c Cursor) time.Duration { return c.Phase + d.Splay }

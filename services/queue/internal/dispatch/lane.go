@@ -3,6 +3,7 @@ package dispatch
 import (
 	"cmp"
 	"slices"
+	"time"
 
 	"github.com/muster/muster/internal/arbiter"
 	"github.com/muster/muster/internal/ids"
@@ -89,6 +90,21 @@ func (q *Queue) Set(d Duty, now trigger.Instant) {
 	}
 	l.Duty = d
 	l.place(l.cursor)
+}
+
+// Travel follows the Set that moves a schedule's rounds to a zone so much further west. Those that
+// are past there count as run if the node has run them where it came from.
+func (q *Queue) Travel(id ids.Schedule, west time.Duration, now trigger.Instant) {
+	l := q.lane(id)
+	if l == nil || !l.Targeted() {
+		return
+	}
+	carried := min(l.cursor.Round.Add(west), now.Add(-l.Splay), l.Rounds.RequestedAfter(l.cursor.Round)-1)
+	l.cursor.Round, l.unsaved = max(l.cursor.Round, carried), true
+	if owed, owes := l.Owed(l.cursor, now); owes && l.CatchUp == Skip && now.Sub(owed.Due) > Grace {
+		l.cursor.Skipped = owed.Round
+	}
+	l.arm()
 }
 
 // Drop removes a schedule that is over, and reports whether the queue had it.

@@ -84,7 +84,8 @@ func (q *Queue) Plan(now trigger.Instant) Plan {
 func (q *Queue) contend(now trigger.Instant) {
 	for i := range q.lanes {
 		l := &q.lanes[i]
-		switch ready := !l.busy && l.due <= now && now < l.End(); {
+		// A deletion or a change of target counts at once, even if its time is ahead of this clock.
+		switch ready := !l.busy && l.due <= now && now < l.End() && l.Cause() == Ended; {
 		case ready && l.seat == nil:
 			// It keeps this seat when later rounds come, or a frequent schedule could never age.
 			owed, _ := l.Owed(l.cursor, now)

@@ -20,8 +20,8 @@ import (
 )
 
 const (
-	maxLabels     = 2 * labels.Max
-	maxLabelTimes = 2 * maxLabels
+	maxLabels    = 2 * labels.Max
+	keptRelabels = 32
 )
 
 // Edit changes a record, whose Changes are not nil.
@@ -52,12 +52,7 @@ func RetiredError() error {
 
 // leave marks the record for the sweep, in the same write as the change that may take the node out
 // of targets, so that no crash can come between the two.
-func leave(node *nodev1.Node, former map[string]string, now trigger.Instant) {
-	if node.GetChanges().GetUnsweptMs() == 0 {
-		node.Changes.FormerLabels = former
-	}
-	node.Changes.UnsweptMs = int64(now)
-}
+func leave(node *nodev1.Node, now trigger.Instant) { node.Changes.UnsweptMs = int64(now) }
 
 // Label sets and removes labels, which then are no longer the agent's claim.
 func Label(set map[string]string, remove []string) Edit {
@@ -65,7 +60,7 @@ func Label(set map[string]string, remove []string) Edit {
 		if err := labels.Check(set); err != nil {
 			return apierr.Invalid("INVALID_FIELD", "%v", err)
 		}
-		former, times := node.GetLabels(), maps.Collect(maps.All(node.GetChanges().GetLabelMs()))
+		former, undo := node.GetLabels(), &nodev1.Relabel{AtMs: int64(now), Former: map[string]string{}}
 		node.Labels = maps.Collect(maps.All(former))
 		for _, key := range remove {
 			if _, both := set[key]; both {
@@ -76,19 +71,20 @@ func Label(set map[string]string, remove []string) Edit {
 		if maps.Copy(node.Labels, set); len(node.GetLabels()) > maxLabels {
 			return apierr.Invalid("INVALID_FIELD", "the node would have %d labels, and the limit is %d", len(node.GetLabels()), maxLabels)
 		}
-		for _, key := range slices.Concat(slices.Collect(maps.Keys(set)), remove) {
+		for _, key := range slices.Concat(slices.Sorted(maps.Keys(set)), remove) {
 			node.ClaimedLabels = slices.DeleteFunc(node.ClaimedLabels, func(claimed string) bool { return claimed == key })
 			before, had := former[key]
-			if after, has := node.GetLabels()[key]; had != has || before != after {
-				times[key] = int64(now)
-				leave(node, former, now)
+			if after, has := node.GetLabels()[key]; has && !had {
+				undo.Added = append(undo.Added, key)
+			} else if had != has || before != after {
+				undo.Former[key] = before
 			}
 		}
-		oldestFirst := slices.SortedFunc(maps.Keys(times), func(a, b string) int { return cmp.Compare(times[a], times[b]) })
-		for _, key := range oldestFirst[:max(0, len(times)-maxLabelTimes)] {
-			delete(times, key)
+		if len(undo.GetAdded())+len(undo.GetFormer()) > 0 {
+			kept := node.GetChanges().GetRelabels()
+			node.Changes.Relabels = append(kept[max(0, len(kept)+1-keptRelabels):], undo)
+			leave(node, now)
 		}
-		node.Changes.LabelMs = times
 		return nil
 	}
 }
@@ -97,7 +93,7 @@ func Label(set map[string]string, remove []string) Edit {
 func Retire(node *nodev1.Node, now trigger.Instant) error {
 	if !fleet.Retired(node) {
 		node.RetireTime = timestamppb.New(now.Time())
-		leave(node, node.GetLabels(), now)
+		leave(node, now)
 	}
 	return nil
 }
@@ -114,7 +110,7 @@ func Restore(node *nodev1.Node, now trigger.Instant) error {
 func Swept(unswept int64) Edit {
 	return func(node *nodev1.Node, _ trigger.Instant) error {
 		if node.GetChanges().GetUnsweptMs() == unswept {
-			node.Changes.UnsweptMs, node.Changes.FormerLabels = 0, nil
+			node.Changes.UnsweptMs = 0
 		}
 		return nil
 	}

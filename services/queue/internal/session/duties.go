@@ -9,6 +9,7 @@ import (
 	"github.com/muster/muster/internal/ids"
 	"github.com/muster/muster/internal/target"
 	"github.com/muster/muster/internal/trigger"
+	"github.com/muster/muster/internal/zones"
 	"github.com/muster/muster/services/queue/internal/commit"
 	"github.com/muster/muster/services/queue/internal/roster"
 )
@@ -34,6 +35,7 @@ func (s *session) refresh(now trigger.Instant) (over []ids.Schedule) {
 	if current == s.agenda && !moved && !s.rowsChanged {
 		return nil
 	}
+	from, to := s.facts.Record.GetZone(), s.newest.GetZone()
 	if moved {
 		s.facts.Record, s.node = s.newest, commit.NodeOf(s.newest)
 	}
@@ -54,6 +56,9 @@ func (s *session) refresh(now trigger.Instant) (over []ids.Schedule) {
 		}
 		if !same || moved || s.rowsChanged && slices.ContainsFunc(item.Aims, readsRows) {
 			s.queue.Set(item.Duty(s.facts), now)
+		}
+		if from != to && item.Rounds(from) != item.Rounds(to) {
+			s.queue.Travel(item.ID, zones.Ahead(from, now.Time())-zones.Ahead(to, now.Time()), now)
 		}
 	}
 	dropBefore(^ids.Schedule(0))

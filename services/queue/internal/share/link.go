@@ -81,6 +81,6 @@ func (k *Keeper) take(grant arbiter.Grant) {
 	if grant.Share < k.Pool.Grant().Share {
 		k.stir() // another replica gets the difference only once the arbiter knows that it is free
 	}
-	k.linked, k.granted = true, true
+	k.linked, k.patience = true, time.Now().Add(laterWait)
 	k.apply(grant)
 }

@@ -31,6 +31,8 @@ const (
 	redial = 100 * time.Millisecond
 	// firstWait is how long a new replica waits for its first grant, which a new arbiter may hold back.
 	firstWait = arbiter.Rejoin
+	// laterWait is far longer than a change of leader takes.
+	laterWait = 30 * time.Second
 )
 
 var errSilent = errors.New("the arbiter does not answer")
@@ -48,13 +50,15 @@ type Keeper struct {
 
 	// These are under the pool's lock. reports is nil while there is no stream, and linked is set
 	// once that has brought a grant.
-	reports         chan arbiter.Report
-	linked, granted bool
+	reports chan arbiter.Report
+	linked  bool
+	// patience is until when it waits for an arbiter with no share.
+	patience time.Time
 }
 
 // NewKeeper makes a keeper, whose pool starts nothing until Run runs.
 func NewKeeper(api arbiterv1.ArbiterServiceClient, published *priorities.Published, replica *presence.Replica, log *slog.Logger) *Keeper {
-	k := &Keeper{api: api, priorities: published, replica: replica, log: log, stirred: make(chan struct{}, 1)}
+	k := &Keeper{api: api, priorities: published, replica: replica, log: log, stirred: make(chan struct{}, 1), patience: time.Now().Add(firstWait)}
 	k.Pool = arbiter.NewPool(published.Policy(), trigger.At(time.Now()), k.stir)
 	return k
 }
@@ -108,22 +112,28 @@ func (k *Keeper) apply(grant arbiter.Grant) {
 	k.Pool.Preempt(now, !k.linked)
 }
 
-// fallBack gives a replica that has never had a share an even part of the budget.
+// fallBack gives a replica that has no share, and no arbiter to ask for one, an even part of the
+// budget. It would otherwise run nothing at all.
 func (k *Keeper) fallBack(ctx context.Context) {
-	var survey *presence.Survey
-	if !retry.Pause(ctx, firstWait) || retry.Until(ctx, k.log, "count the replicas", func() (err error) {
-		survey, err = k.replica.Survey(ctx)
-		return err
-	}) != nil {
-		return
+	stranded := func() bool {
+		return !k.linked && k.Pool.Grant().Share == 0 && time.Now().After(k.patience)
 	}
-	k.Pool.Lock()
-	defer k.Pool.Unlock()
-	if !k.granted {
-		share := max(1, k.priorities.Policy().Budget/int64(1+len(survey.Peers())))
-		k.log.Warn("no arbiter has answered, so this replica takes an even share of the budget: is the priority service running?", "share", share)
-		k.apply(arbiter.Grant{Share: share})
-		k.stir()
+	for retry.Pause(ctx, time.Second) {
+		k.Pool.Lock()
+		needed := stranded()
+		k.Pool.Unlock()
+		if !needed {
+			continue
+		}
+		survey, err := k.replica.Survey(ctx)
+		k.Pool.Lock()
+		if err == nil && stranded() { // without the store it could take no node anyway
+			share := max(1, k.priorities.Policy().Budget/int64(1+len(survey.Peers())))
+			k.log.Warn("no arbiter has answered, so this replica takes an even share of the budget: is the priority service running?", "share", share)
+			k.apply(arbiter.Grant{Share: share})
+			k.stir()
+		}
+		k.Pool.Unlock()
 	}
 }
 

@@ -11,7 +11,6 @@ import (
 	nodev1 "github.com/muster/muster/gen/muster/node/v1"
 	"github.com/muster/muster/internal/ids"
 	"github.com/muster/muster/internal/retry"
-	"github.com/muster/muster/services/queue/internal/dispatch"
 	"github.com/muster/muster/services/queue/internal/roster"
 	"github.com/muster/muster/services/queue/internal/waiting"
 )
@@ -65,7 +64,7 @@ func (s *Sweeper) nodes(ctx context.Context, records []*nodev1.Node) error {
 	}
 	for i := range nodes {
 		for _, item := range current.Open {
-			if stop, owed := (job{Item: item}).owed(&nodes[i]); owed && stop.Cause == dispatch.LeftTarget {
+			if stop, owed := (job{Item: item, leavers: true}).owed(&nodes[i]); owed {
 				if err := s.close(ctx, item, &nodes[i], stop); err != nil {
 					return err
 				}

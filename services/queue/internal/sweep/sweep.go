@@ -53,13 +53,15 @@ type Sweeper struct {
 type job struct {
 	*agenda.Item
 	key string
+	// leavers limits it to the nodes that have left the target.
+	leavers bool
 	// retargeted is the time of the change of target, or 0 for the sweep at the end.
 	retargeted trigger.Instant
 }
 
 func jobsOf(item *agenda.Item) (jobs []job) {
 	if n := len(item.Aims); n > 1 {
-		jobs = append(jobs, job{item, item.GetUid() + ".target", item.Aims[n-2].Until})
+		jobs = append(jobs, job{item, item.GetUid() + ".target", true, item.Aims[n-2].Until})
 	}
 	return append(jobs, job{Item: item, key: item.GetUid()})
 }
@@ -186,7 +188,7 @@ func (s *Sweeper) page(ctx context.Context, j job, progress *queuev1.Sweep) (err
 // owed is the run that the job is to close for a node.
 func (j job) owed(node *waiting.Node) (dispatch.Stop, bool) {
 	duty, cursor := node.Standing(j.Item)
-	if j.retargeted != 0 && duty.Targeted() || !node.Asked(j.Item) {
+	if duty.End() == trigger.Never || j.leavers && duty.Cause() != dispatch.LeftTarget || !node.Asked(j.Item) {
 		return dispatch.Stop{}, false
 	}
 	run, owed := duty.Owed(cursor, duty.End())
