@@ -3,8 +3,10 @@ package identity
 import (
 	"crypto/tls"
 	"crypto/x509"
+	"maps"
 	"os"
 	"path/filepath"
+	"strings"
 	"sync"
 	"testing"
 	"testing/synctest"
@@ -76,5 +78,54 @@ func TestKeysAreMadeOnceAndKeptPrivate(t *testing.T) {
 		if mode := must(os.Stat(keys.path(service + ".key"))).Mode(); mode != 0o600 {
 			t.Errorf("%s's key has mode %v", service, mode)
 		}
+	}
+}
+
+func contents(keys Keys) map[string]string {
+	files := map[string]string{}
+	for _, file := range must(os.ReadDir(string(keys))) {
+		files[file.Name()] = string(must(os.ReadFile(keys.path(file.Name()))))
+	}
+	return files
+}
+
+func TestANewServiceGetsItsPairAndNothingElseChanges(t *testing.T) {
+	keys := Keys(t.TempDir())
+	if err := keys.Create(Wanted{Services: []string{"old"}}); err != nil {
+		t.Fatal(err)
+	}
+	before, both := contents(keys), []string{"old", "new"}
+	if _, err := keys.Services(both); err == nil || !strings.Contains(err.Error(), "no new.crt: run `muster keys create DIR`") {
+		t.Errorf("want the step, got %v", err)
+	}
+	if err := keys.Create(Wanted{Services: both}); err != nil {
+		t.Fatal(err)
+	}
+	if err := must(keys.Pair("new")).Leaf.CheckSignatureFrom(must(keys.Certificate(ServicesCA))); err != nil {
+		t.Error(err)
+	}
+	after := contents(keys)
+	maps.DeleteFunc(after, func(name, _ string) bool { return strings.HasPrefix(name, "new.") })
+	if !maps.Equal(before, after) {
+		t.Error("other files changed")
+	}
+}
+
+func TestAFolderThatCannotIssueIsLeftAlone(t *testing.T) {
+	keys := Keys(t.TempDir())
+	if err := keys.Create(Wanted{Services: []string{"old"}}); err != nil {
+		t.Fatal(err)
+	}
+	for _, name := range []string{"services-ca.key", "nodes-ca.crt", "nodes-ca.key"} {
+		if err := os.Remove(keys.path(name)); err != nil {
+			t.Fatal(err)
+		}
+	}
+	before := contents(keys)
+	if err := keys.Create(Wanted{Services: []string{"old", "new"}}); err == nil || !strings.Contains(err.Error(), "needs services-ca.key: put that back") {
+		t.Errorf("want the step, got %v", err)
+	}
+	if !maps.Equal(before, contents(keys)) {
+		t.Error("the folder changed")
 	}
 }

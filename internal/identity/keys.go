@@ -57,6 +57,9 @@ func (k Keys) Create(wanted Wanted) (err error) {
 	}
 	defer func() { err = errors.Join(err, lock.Unlock()) }()
 
+	if err := k.checkCanIssue(wanted.Services); err != nil {
+		return err
+	}
 	for _, name := range []string{NodesCA, UsersCA, ServicesCA} {
 		if err := k.ensure(name, func() ([]byte, crypto.Signer, error) {
 			ca, err := NewAuthority("Muster " + name)
@@ -80,12 +83,31 @@ func (k Keys) Create(wanted Wanted) (err error) {
 		errs = append(errs, k.ensureIssued(name, ServicesCA, Subject{Name: name, Hosts: hosts, Uses: server}))
 	}
 	for _, name := range wanted.Passwords {
-		if _, err := os.Stat(k.path(name)); errors.Is(err, fs.ErrNotExist) {
+		if k.lacks(name) {
 			// A leading letter keeps a config file from reading it as a number.
 			errs = append(errs, disk.WriteFile(k.path(name), []byte("M"+rand.Text())))
 		}
 	}
 	return cmp.Or(errs...)
+}
+
+func (k Keys) lacks(name string) bool {
+	_, err := os.Stat(k.path(name))
+	return errors.Is(err, fs.ErrNotExist)
+}
+
+// checkCanIssue comes before any change: a folder without the key may be one machine's share, which
+// must not gain CAs that the others do not know.
+func (k Keys) checkCanIssue(services []string) error {
+	if k.lacks(ServicesCA+".crt") || !k.lacks(ServicesCA+".key") {
+		return nil
+	}
+	for _, name := range services {
+		if k.lacks(name + ".crt") {
+			return fmt.Errorf("%s.crt is missing, and making it needs %s.key: put that back in %s and try again", name, ServicesCA, k)
+		}
+	}
+	return nil
 }
 
 // ensureIssued gives a certificate the life of its CA, since nothing renews it.

@@ -3,6 +3,7 @@ package identity
 import (
 	"crypto/tls"
 	"crypto/x509"
+	"fmt"
 )
 
 // Services is the certificates of one process's services, and the CA of them all.
@@ -21,6 +22,10 @@ func (k Keys) Services(names []string) (*Services, error) {
 	}
 	s := &Services{Pin(ca), Pool(ca), map[string]tls.Certificate{}}
 	for _, name := range names {
+		if k.lacks(name + ".crt") {
+			return nil, fmt.Errorf("%s has no %s.crt: run `muster keys create DIR` again on the original key folder, "+
+				"with %s.key in it, and add %[2]s.crt and %[2]s.key from there", k, name, ServicesCA)
+		}
 		if s.pairs[name], err = k.Pair(name); err != nil {
 			return nil, err
 		}
