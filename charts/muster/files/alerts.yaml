@@ -8,7 +8,15 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: Runs that are due on connected nodes wait for over 10 seconds.
-          description: Check the CPU of the queue's replicas, and whether long queries fill the nodes' slots.
+          description: Check the CPU of the queue's replicas, and whether long queries fill the nodes' slots or the fleet's budget.
+
+      - alert: MusterRunsPreempted
+        expr: sum by (namespace) (rate(muster_runs_preempted_total[5m])) / sum by (namespace) (rate(muster_runs_dispatched_total[5m])) > 0.25
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Over a quarter of the runs that start are stopped for higher work.
+          description: Nodes repeat that work. Raise the fleet's budget, or spread the schedules out.
 
       - alert: MusterBacklogOld
         expr: max by (namespace) (muster_stream_backlog_age_seconds) > 300
@@ -77,3 +85,12 @@ groups:
         annotations:
           summary: No replica of the queue, or none of results, reports metrics.
           description: Check their pods, and Prometheus's targets.
+
+      # Only the replica that leads reports this metric.
+      - alert: MusterNoPriorityLeader
+        expr: absent(muster_runs_executing)
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: No replica of the priority service leads.
+          description: Run muster status, and check its pods and Redis.

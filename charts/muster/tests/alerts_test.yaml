@@ -10,6 +10,13 @@ tests:
       - {series: 'muster_run_lateness_seconds_bucket{namespace="bad",le="1"}', values: 0+90x40}
       - {series: 'muster_run_lateness_seconds_bucket{namespace="bad",le="60"}', values: 0+100x40}
       - {series: 'muster_run_lateness_seconds_bucket{namespace="bad",le="+Inf"}', values: 0+100x40}
+      - {series: 'muster_runs_dispatched_total{namespace="good"}', values: 0+100x40}
+      - {series: 'muster_runs_dispatched_total{namespace="bad"}', values: 0+100x40}
+      - {series: 'muster_runs_preempted_total{namespace="good"}', values: 0+10x40}
+      - {series: 'muster_runs_preempted_total{namespace="bad"}', values: 0+40x40}
+      # The lead passes to another replica.
+      - {series: 'muster_runs_executing{namespace="good",pod="a"}', values: 3+0x9 stale}
+      - {series: 'muster_runs_executing{namespace="good",pod="b"}', values: _x11 0+0x29}
       # Two replicas report the same backlog, which must not be added up.
       - {series: 'muster_stream_backlog_bytes{namespace="good",pod="a"}', values: 40+0x40}
       - {series: 'muster_stream_backlog_bytes{namespace="good",pod="b"}', values: 40+0x40}
@@ -35,6 +42,7 @@ tests:
         eval_time: 30m
         exp_samples:
           - {labels: '{alertname="MusterRunsLate",namespace="bad"}', value: 1}
+          - {labels: '{alertname="MusterRunsPreempted",namespace="bad"}', value: 1}
           - {labels: '{alertname="MusterBacklogOld",namespace="bad"}', value: 1}
           - {labels: '{alertname="MusterBacklogFilling",namespace="bad"}', value: 1}
           - {labels: '{alertname="MusterDestinationFailing",namespace="bad"}', value: 1}
@@ -47,3 +55,4 @@ tests:
         eval_time: 70m
         exp_samples:
           - {labels: '{alertname="MusterServiceSilent"}', value: 1}
+          - {labels: '{alertname="MusterNoPriorityLeader"}', value: 1}
