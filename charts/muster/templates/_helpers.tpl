@@ -71,12 +71,15 @@ securityContext:
   capabilities: {drop: [ALL]}
 {{- end }}
 
-{{/* The volume "keys", with the part's own pair and no more than it needs. Also takes entries. */}}
+{{/* The volume "keys", with the part's own pair and no more than it needs. Also takes entries and optional. */}}
 {{- define "muster.keysVolume" -}}
 name: keys
 secret:
   secretName: {{ include "muster.keysSecret" .root }}
   defaultMode: 288 # 0440
+  {{- if .optional }}
+  optional: true
+  {{- end }}
   items:
     {{- range concat (list (print .name ".crt") (print .name ".key")) (.entries | default list) }}
     - {key: {{ . }}, path: {{ . }}}

@@ -138,7 +138,8 @@ spec:
         - {name: data, emptyDir: {}}
         {{- end }}
         - {name: tmp, emptyDir: {}}
-        - {{- include "muster.keysVolume" (merge (dict "entries" $keys) $part) | nindent 10 }}
+        {{- /* No Job completes a user's Secret, so the process starts and says how to add what is missing. */}}
+        - {{- include "muster.keysVolume" (merge (dict "entries" $keys "optional" $.Values.keys.existingSecret) $part) | nindent 10 }}
         {{- with $values.filesClaim }}
         - {name: files, persistentVolumeClaim: {claimName: {{ quote . }}}}
         {{- end }}

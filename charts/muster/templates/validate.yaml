@@ -1,6 +1,10 @@
 {{- /* Refuses combinations that cannot work. values.schema.json checks each value alone. */}}
 {{- $services := include "muster.services" . | fromYaml }}
 
+{{- if regexMatch "^v?0\\.1\\." (toString .Values.image.tag) }}
+  {{- fail (printf "the image %s has no priority service: set image.tag=%s" .Values.image.tag .Chart.AppVersion) }}
+{{- end }}
+
 {{- range $name, $_ := include "muster.stores" . | fromYaml }}
   {{- $store := get $.Values $name }}
   {{- $outside := include "muster.outside" $store }}
@@ -56,5 +60,22 @@
 {{- with .Values.expose }}
   {{- if and .nodes.nodePort (eq (int .nodes.nodePort) (int .clients.nodePort)) }}
     {{- fail "expose.nodes.nodePort and expose.clients.nodePort are the same: change one" }}
+  {{- end }}
+{{- end }}
+
+{{- /*
+Stops an upgrade before it replaces any pod, if a service would be left without a certificate. Only
+the names of the entries are read, and `helm template` sees none.
+*/}}
+{{- $secret := include "muster.keysSecret" . }}
+{{- with (lookup "v1" "Secret" .Release.Namespace $secret).data }}
+  {{- $entries := keys . }}
+  {{- range $name, $_ := $services }}
+    {{- if and (has (print $name ".crt") $entries) (has (print $name ".key") $entries) }}
+    {{- else if $.Values.keys.existingSecret }}
+      {{- fail (printf "the Secret %s lacks the certificate of %s: run this version's `muster keys create DIR` on the original key folder, with services-ca.key in it, and add %[2]s.crt and %[2]s.key to the Secret" $secret $name) }}
+    {{- else if and (has "services-ca.crt" $entries) (not (has "services-ca.key" $entries)) }}
+      {{- fail (printf "the Secret %s lacks the certificate of %s, and making it needs services-ca.key: put that back in the Secret" $secret $name) }}
+    {{- end }}
   {{- end }}
 {{- end }}
