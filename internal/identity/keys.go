@@ -104,7 +104,7 @@ func (k Keys) checkCanIssue(services []string) error {
 	}
 	for _, name := range services {
 		if k.lacks(name + ".crt") {
-			return fmt.Errorf("%s.crt is missing, and making it needs %s.key: put that back in %s and try again", name, ServicesCA, k)
+			return fmt.Errorf("%s.crt is missing, and making it needs %s.key: put that back with the other keys and try again", name, ServicesCA)
 		}
 	}
 	return nil
