@@ -44,6 +44,11 @@ func TestChartRefusesWhatCannotWork(t *testing.T) {
 		"results.replicas=2":                       "set postgres.urlSecret.name",
 		"results.autoscaling.enabled=true":         "results.autoscaling.enabled=false",
 		"queue.replicas=2,redis.bundled=false":     "set redis.urlSecret.name",
+		"priority.replicas=2,redis.bundled=false":  "set priority.replicas=1",
+		"priority.autoscaling.enabled=true":        "autoscaling",
+		"queue.retireAfter=3months":                "retireAfter",
+		"image.tag=0.1.0":                          "no priority service: set image.tag",
+		"queue.retireAfter=0d":                     "retireAfter",
 		"nats.bundled=false":                       "set nats.url",
 		"nats.url=tls://nats:4222":                 "set nats.bundled=false",
 		"nats.copies=3":                            "set nats.copies=1",
@@ -84,6 +89,7 @@ func TestChartGivesEachPodOnlyItsKeys(t *testing.T) {
 	for name, want := range map[string][]string{
 		"Deployment/muster-scheduler": {"scheduler"},
 		"Deployment/muster-queue":     {"queue", "nodes-ca"},
+		"Deployment/muster-priority":  {"priority"},
 		"Deployment/muster-results":   {"results"},
 		"Deployment/muster-gateway":   {"gateway", "users-ca"},
 		"StatefulSet/muster-nats":     {"nats"},
@@ -100,6 +106,21 @@ func TestChartGivesEachPodOnlyItsKeys(t *testing.T) {
 	}
 }
 
+// A null takes the defaults away, as --reuse-values does on a release that had no priority service.
+func TestChartNeedsNoValuesForPriority(t *testing.T) {
+	for lacking, beside := range map[string]string{
+		"priority=null":             "redis.bundled=false",
+		"priority.volume.size=null": "redis.bundled=false,priority.volume.storageClass=fast,priority.replicas=0",
+	} {
+		want, got := rendered(t, "--set", beside), rendered(t, "--set", beside, "--set", lacking)
+		for _, name := range []string{"Deployment/muster-priority", "PersistentVolumeClaim/muster-priority"} {
+			if got[name] == "" || got[name] != want[name] {
+				t.Errorf("with %s, %s is\n%s\nand should be\n%s", lacking, name, got[name], want[name])
+			}
+		}
+	}
+}
+
 // These are the settings on which nothing in the cluster tests acts.
 func TestChartRenders(t *testing.T) {
 	for _, c := range []struct{ example, document, has, lacks string }{
@@ -108,6 +129,16 @@ func TestChartRenders(t *testing.T) {
 		{"twice", "NetworkPolicy/muster-redis", "component: queue", "component: gateway"},
 		{"twice", "NetworkPolicy/muster-results", "component: scheduler", "component: queue"},
 		{"twice", "NetworkPolicy/muster-queue", "- ports: - port: nodes", "component: results"},
+		{"twice", "NetworkPolicy/muster-queue", "component: scheduler", "component: priority"},
+		{"twice", "NetworkPolicy/muster-priority", "component: queue", "component: scheduler"},
+		{"twice", "NetworkPolicy/muster-priority", "component: gateway", "component: results"},
+		{"twice", "NetworkPolicy/muster-redis", "component: priority", "component: scheduler"},
+		{"twice", "NetworkPolicy/muster-nats", "component: priority", "component: redis"},
+		{"twice", "Deployment/muster-priority", "replicas: 2", "persistentVolumeClaim"},
+		{"twice", "Deployment/muster-queue", "--services=queue", "--retire-after"},
+		{"load-balancer", "Deployment/muster-queue", "--retire-after=90d", "optional"},
+		{"outside-stores", "Deployment/muster-priority", "MUSTER_REDIS_CA value: /ca/redis/ca.crt", "MUSTER_DATABASE"},
+		{"outside-stores", "ServiceMonitor/muster-priority-metrics", "serverName: priority", "insecure"},
 		{"passthrough", "TLSRoute/muster-queue", "hostnames: - nodes.muster.example.com", ":443"},
 		{"load-balancer", "Service/muster-gateway", "loadBalancerSourceRanges: - 192.0.2.0/24", "ops"},
 		{"outside-stores", "Deployment/muster-queue", "MUSTER_REDIS_CA value: /ca/redis/ca.crt", "replicas:"},

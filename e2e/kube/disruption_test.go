@@ -33,7 +33,10 @@ func TestClusterWithEveryServiceTwice(t *testing.T) {
 	load := install(r)
 	collector.awaitWholeTrace()
 	checkMonitoring(r, load.admin)
+	load.awaitOneLeader()
 	disrupt(r, load)
+	load.awaitOneLeader()
+	load.checkLiveQuery()
 	load.checkNothingLost("files", destinationFile)
 	collector.awaitMetrics()
 }

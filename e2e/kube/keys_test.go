@@ -37,14 +37,22 @@ func TestClusterByHelmTemplate(t *testing.T) {
 func TestClusterWithOwnKeysAndNoRedis(t *testing.T) {
 	t.Parallel()
 	r := newRelease(t)
-	r.provision("muster-nats", "muster-queue", "muster-results")
+	r.provision("muster-nats", "muster-queue", "muster-priority", "muster-results")
 	keys := t.TempDir()
 	programs().Muster("keys", "create", "--server", "nats=muster-nats", "--password", "nats-password", keys).Output(t)
 	// NATS would take this one for a number if the chart did not quote it.
 	must(t, os.WriteFile(filepath.Join(keys, "nats-password"), []byte("1e"+strings.TrimPrefix(r.namespace, "muster-e2e-")), 0o600))
 	must(t, os.Remove(filepath.Join(keys, "services-ca.key")))
 	r.do("create", "secret", "generic", "own", "--from-file", keys)
-	r.deploy("keys.existingSecret=own", "redis.bundled=false")
+	r.set("keys.existingSecret=own", "redis.bundled=false")
+
+	// Keys from before the priority service are refused, with the step that completes them.
+	r.do("patch", "secret", "own", "--patch", `{"data": {"priority.crt": null, "priority.key": null}}`)
+	r.helm(append([]string{"install", "muster", chart}, r.values...)...).Refused(t, "muster keys create DIR", "add priority.crt and priority.key")
+	pair := r.do("create", "secret", "generic", "own", "--dry-run=client", "--output=json",
+		"--from-file", filepath.Join(keys, "priority.crt"), "--from-file", filepath.Join(keys, "priority.key"))
+	r.do("patch", "secret", "own", "--patch-file", tempFile(t, pair))
+	r.deploy()
 	r.helm("test", "muster").Output(t)
 
 	r.deploy("scheduler.replicas=0")

@@ -25,6 +25,8 @@ type load struct {
 	agents    []*rig.Agent
 	nodes     []string
 	schedules []rig.Schedule
+	// liveRuns counts the answers to live queries, which belong to none of the schedules.
+	liveRuns int
 }
 
 func startLoad(r *release) *load {
@@ -53,6 +55,34 @@ func (l *load) awaitWell() {
 		_, err := l.admin.Command("status").Try(l.t.Context())
 		return err
 	})
+}
+
+// awaitOneLeader needs two replicas of the priority service.
+func (l *load) awaitOneLeader() {
+	l.t.Helper()
+	await(l.t, func() error {
+		status, err := l.admin.Command("status", "-o", "jsonl").Try(l.t.Context())
+		var roles []string
+		for _, part := range rig.Lines[struct{ Part, Detail string }](l.t, status) {
+			if part.Part == "arbiter" {
+				roles = append(roles, part.Detail)
+			}
+		}
+		if slices.Sort(roles); !slices.Equal(roles, []string{"leading", "standing by"}) {
+			return fmt.Errorf("want one priority replica leading and one standing by, got %q", roles)
+		}
+		return err
+	})
+}
+
+func (l *load) checkLiveQuery() {
+	answers := rig.List[rig.Run](l.admin, "query", "SELECT 6 * 7 AS n")
+	l.liveRuns += len(answers)
+	for _, agent := range l.agents {
+		if got := rig.Runs(answers).On(agent.Name); len(got) != 1 || fmt.Sprint(got[0].Rows) != "[map[n:42]]" {
+			l.t.Errorf("want one answer of 42 from %s, got %v", agent.Name, got)
+		}
+	}
 }
 
 func (l *load) nodeIDs() (ids []string) {
@@ -96,7 +126,7 @@ func count(runs rig.Runs) map[runKey]int {
 
 // stop ends the agents, and returns the runs that they dropped on the server's word.
 func (l *load) stop() (acknowledged []runKey) {
-	names := map[string]string{}
+	names, others := map[string]string{}, 0
 	for _, schedule := range l.schedules {
 		names[schedule.UID] = schedule.Name
 	}
@@ -106,7 +136,11 @@ func (l *load) stop() (acknowledged []runKey) {
 			l.t.Errorf("%s enrolled %d times", agent.Name, times)
 		}
 		for _, run := range agent.Acknowledged() {
-			acknowledged = append(acknowledged, runKey{names[run.ScheduleUID], agent.Name, run.RoundMs})
+			if name, ok := names[run.ScheduleUID]; ok {
+				acknowledged = append(acknowledged, runKey{name, agent.Name, run.RoundMs})
+			} else if others++; others > l.liveRuns {
+				l.t.Errorf("%s ran the unknown schedule %s", agent.Name, run.ScheduleUID)
+			}
 		}
 	}
 	return acknowledged

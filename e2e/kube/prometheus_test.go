@@ -112,6 +112,8 @@ func checkMonitoring(r *release, admin *rig.Client) {
 	queries := slices.Concat(panels, alerts, []string{
 		fmt.Sprint("sum(muster_nodes_connected) == ", agentCount),
 		fmt.Sprint("min(muster_nodes_enrolled) == ", agentCount),
+		// Only the leader reports it.
+		"count(muster_runs_executing) == 1",
 		// Calls spread over replicas.
 		`count(sum by (pod) (rpc_server_call_duration_seconds_count{pod=~".*scheduler.*", rpc_method=~".*/ListSchedules"})) == 2`,
 	})

@@ -9,3 +9,5 @@ expose:
     type: LoadBalancer
     port: 443
     loadBalancerSourceRanges: [192.0.2.0/24]
+queue:
+  retireAfter: 90d # devices that never come back
