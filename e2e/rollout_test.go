@@ -82,7 +82,7 @@ func testFailingRollout(t *testing.T, admin *rig.Client, agents []*rig.Agent) {
 	}
 }
 
-func testTolerantRollout(t *testing.T, admin *rig.Client, agents []*rig.Agent) {
+func testTolerantRollout(_ *testing.T, admin *rig.Client, agents []*rig.Agent) {
 	agents[0].Put("odd")
 	agents[1].Put("odd")
 	// Two of twelve are over the default share, and even two of six are under this one.
