@@ -166,8 +166,12 @@ func (p *Pool) Rank(grant Grant, policy *Policy, now trigger.Instant) {
 		}
 	}
 	slices.SortFunc(p.line, compareLocal)
+	arranged := map[*Node]bool{} // a node with many runs would otherwise be sorted once for each
 	for _, r := range moved {
-		r.node.Arrange(now)
+		if !arranged[r.node] {
+			arranged[r.node] = true
+			r.node.Arrange(now)
+		}
 	}
 }
 

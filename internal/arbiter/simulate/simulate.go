@@ -15,7 +15,7 @@ import (
 const (
 	MaxRuns    = 1_000_000
 	MaxBunches = 10_000
-	// maxWork bounds the steps, each counted once for every bunch that has runs in it.
+	// maxWork bounds the looks at bunches and runs, which the time taken follows.
 	maxWork = 20_000_000
 	// MaxTime bounds a bunch's arrival and its run time, and horizon the whole, so that no time overflows.
 	MaxTime = 365 * 24 * time.Hour
@@ -70,8 +70,8 @@ type Point struct {
 // Run returns the outcomes in the order of the load's bunches. Messages and preemptions take no time.
 func Run(policy *arbiter.Policy, load Load) ([]Outcome, error) {
 	w := newWorld(policy, load, 1, func() time.Duration { return 0 })
-	for work := 0; w.left > 0; work += 1 + len(w.decision.Bunches) {
-		if work > maxWork || !w.step() {
+	for w.left > 0 {
+		if w.work > maxWork || !w.step() {
 			return nil, ErrTooLong
 		}
 		if w.elapsed() > horizon {

@@ -28,6 +28,8 @@ type world struct {
 	order    []int // from a bunch's id to its index
 	outcomes []Outcome
 	left     int
+	// work counts each look at a bunch or at a run.
+	work int
 	// onPreempt, if set, sees each run that is told to stop.
 	onPreempt func(*arbiter.Run)
 	// onNode, if set, sees each new node.
@@ -36,7 +38,8 @@ type world struct {
 
 type node struct {
 	arbiter.Node
-	jobs []*job
+	jobs  []*job
+	woken bool
 }
 
 type job struct {
@@ -63,7 +66,12 @@ func newWorld(policy *arbiter.Policy, load Load, replicas int, lag func() time.D
 
 func (w *world) newNode() *node {
 	n := &node{Node: arbiter.Node{Pool: w.replicas[w.made%len(w.replicas)], Slots: max(w.load.Slots, 1), Yields: true}}
-	n.Wake, w.made = func() { w.woken = append(w.woken, n) }, w.made+1
+	w.made++
+	n.Wake = func() {
+		if !n.woken {
+			n.woken, w.woken = true, append(w.woken, n)
+		}
+	}
 	if w.onNode != nil {
 		w.onNode(n)
 	}
@@ -114,6 +122,7 @@ func (w *world) exchange() {
 	pool := w.replicas[0]
 	w.arbiter.Report(0, pool.Report(), w.now)
 	w.decision = w.arbiter.Decide(w.policy, w.now)
+	w.work += 1 + len(w.decision.Bunches)
 	pool.Rank(w.decision.Grants[0], w.policy, w.now)
 }
 
@@ -137,6 +146,7 @@ func (w *world) nextChange() trigger.Instant {
 func (w *world) obey() {
 	for i := 0; i < len(w.woken); i++ {
 		n := w.woken[i]
+		n.woken, w.work = false, w.work+len(n.jobs)
 		n.Arrange(w.now)
 		for _, j := range n.jobs {
 			switch state := j.State(); {
