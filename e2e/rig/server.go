@@ -66,6 +66,8 @@ type Cluster struct {
 	Scheduler, Priority, Results, Gateway *Server
 	Queues                                []*Server
 	Admin                                 *Client
+	// Keys is the folder of the services' keys.
+	Keys string
 	// Another makes a further process of a service, and does not start it.
 	Another func(name, service string, flags ...string) *Server
 }
@@ -86,7 +88,7 @@ func StartCluster(t testing.TB, programs Programs, redis string, env ...string) 
 		s.Serve()
 		return s
 	}
-	c := &Cluster{Scheduler: start("scheduler", "scheduler"), Results: start("results", "results"), Another: another}
+	c := &Cluster{Scheduler: start("scheduler", "scheduler"), Results: start("results", "results"), Keys: keys, Another: another}
 	if redis == "" {
 		c.Priority = start("priority", "priority")
 		c.Queues = []*Server{start("queue", "queue")}

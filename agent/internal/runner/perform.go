@@ -67,6 +67,7 @@ func (r *Runner) attempt(ctx context.Context, task *agentv1.Task, last *devicev1
 	r.write(note)
 	r.Log.Debug("run started", "schedule", task.GetScheduleName(), "round_ms", task.GetRun().GetRoundMs())
 	answer, ok := r.execute(ctx, task)
+	r.Log.Debug("run stopped", "schedule", task.GetScheduleName(), "round_ms", task.GetRun().GetRoundMs(), "answered", ok)
 	if !ok {
 		note.Stage = devicev1.Note_STAGE_UNSPECIFIED
 		return note
