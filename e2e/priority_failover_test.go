@@ -70,7 +70,7 @@ func (a *arbiters) askReplica(t *testing.T, replica *rig.Server, holder, waiter 
 func TestANewLeaderKeepsTheAgeingAndTheBudget(t *testing.T) {
 	begin(t)
 	a, s := startArbiters(t)
-	s.set("budget: 1", steadyAgeing, "basePriority: 1000")
+	s.set(1, "", steadyAgeing, "basePriority: 1000")
 	s.join(2)
 	// The answer is held on its way, so the run takes the budget without taking a core.
 	holder := s.occupy(s.high, "holder", 0)
@@ -99,7 +99,7 @@ func TestANewLeaderKeepsTheAgeingAndTheBudget(t *testing.T) {
 func TestPrioritiesOutliveAWipeOfRedis(t *testing.T) {
 	begin(t)
 	a, s := startArbiters(t)
-	s.set("budget: 1", steadyAgeing, "basePriority: 1000")
+	s.set(1, "", steadyAgeing, "basePriority: 1000")
 	s.join(2)
 	holder := s.occupy(s.high, "holder", 0)
 	waiter := s.once(s.low, "waiter", trivialSQL, 1)
@@ -129,7 +129,7 @@ func TestTheQueueCarriesOnWithoutAnArbiter(t *testing.T) {
 	begin(t)
 	cluster := rig.StartCluster(t, programs, testserver.Redis(t))
 	s := newVenue(cluster.Admin, cluster.Queues...).stage(t)
-	s.set("budget: 2", "", "basePriority: 50")
+	s.set(2, "", "", "basePriority: 50")
 	s.join(2)
 	first := s.occupy(s.low, "first", 0, 1)
 	cluster.Priority.Kill()

@@ -2,7 +2,9 @@ package e2e
 
 import (
 	"fmt"
+	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -60,10 +62,23 @@ func (v *venue) stage(t *testing.T) *stage {
 	return &stage{t: t, admin: client("admin"), low: client("low"), high: client("high"), venue: v, label: fmt.Sprint("stage", v.stages)}
 }
 
-// set gives the users low and high a group each.
-func (s *stage) set(settings, low, high string) {
-	s.admin.Do("apply", "-f", saved(s.t, "f.yaml", "{kind: PrioritySettings, "+settings+"}",
+// set gives the users low and high a group each. It returns once the queue's replicas share the budget.
+func (s *stage) set(budget int, settings, low, high string) {
+	s.t.Helper()
+	s.admin.Do("apply", "-f", saved(s.t, "f.yaml", fmt.Sprintf("{kind: PrioritySettings, budget: %d, %s}", budget, settings),
 		"{kind: Group, name: low, users: [{name: low}], "+low+"}", "{kind: Group, name: high, users: [{name: high}], "+high+"}"))
+	rig.Poll(s.t, func() error {
+		status, err := s.admin.Command("status").Try(s.t.Context())
+		shares, sum := regexp.MustCompile(`may have (\d+) runs`).FindAllSubmatch(status, -1), 0
+		for _, match := range shares {
+			share, _ := strconv.Atoi(string(match[1]))
+			sum += share
+		}
+		if err == nil && (len(shares) != len(s.venue.queues) || sum != budget) {
+			return fmt.Errorf("want shares of %d in all, got\n%s", budget, status)
+		}
+		return err
+	})
 }
 
 func (s *stage) join(n int, flags ...string) {
@@ -90,10 +105,11 @@ func (s *stage) once(user *rig.Client, name, sql string, agents ...int) rig.Sche
 	return user.Create(s.label+"-"+name, sql, "--once", "--timeout", "5m", "--target", s.on(agents...))
 }
 
-// occupy returns once these agents execute gatedSQL for a user.
+// occupy returns once these agents execute gatedSQL for a user. Its schedule repeats, so that a
+// round which was lost to preemption would show as missed.
 func (s *stage) occupy(user *rig.Client, name string, agents ...int) rig.Schedule {
 	s.t.Helper()
-	schedule := s.once(user, name, gatedSQL, agents...)
+	schedule := user.Create(s.label+"-"+name, gatedSQL, "--every", "1h", "--timeout", "5m", "--target", s.on(agents...))
 	for _, i := range agents {
 		s.agents[i].AwaitStarted(schedule.Name)
 	}
@@ -134,11 +150,11 @@ func (s *stage) count(message, schedule string) (n int) {
 	return n
 }
 
-func (s *stage) awaitStarts(schedule rig.Schedule, n int) {
+func (s *stage) awaitStarts(schedule string, n int) {
 	s.t.Helper()
 	testserver.Eventually(s.t, func() error {
-		if got := s.count("run started", schedule.Name); got < n {
-			return fmt.Errorf("%s has started %d times, want %d", schedule.Name, got, n)
+		if got := s.count("run started", schedule); got < n {
+			return fmt.Errorf("%q has started %d times, want %d", schedule, got, n)
 		}
 		return nil
 	})

@@ -35,6 +35,7 @@ func playStages(t *testing.T, v *venue) {
 		{"scenario 7", testTwoThatOvertakeEachOtherBothFinish},
 		{"scenario 8", testLowWorkStartsUnderAStreamOfHigher},
 		{"urgent", testAnUrgentQueryIsNotPreempted},
+		{"preempted query", testAPreemptedQueryAnswersOnce},
 		{"crowd", testACrowdStaysWithinTheBudget},
 		{"daily change", testADailyChangeTakesEffect},
 		{"dead agents", testDeadAgentsHoldNobodyBack},
@@ -44,7 +45,7 @@ func playStages(t *testing.T, v *venue) {
 }
 
 func testPreemptionWithinANode(t *testing.T, s *stage) {
-	s.set("budget: 100", "", "")
+	s.set(100, "", "", "")
 	s.join(1, "--slots", "1")
 	slow := s.occupy(s.low, "slow", 0)
 	equal := s.once(s.low, "equal", trivialSQL, 0)
@@ -54,7 +55,7 @@ func testPreemptionWithinANode(t *testing.T, s *stage) {
 
 	// A live query outranks a schedule of the same priority.
 	checkEqual(t, "the query's outcome", only(t, rig.List[rig.Run](s.high, "query", trivialSQL, "--target", s.on(0))).Outcome, "ok")
-	s.awaitStarts(slow, 2)
+	s.awaitStarts(slow.Name, 2)
 	s.open()
 	s.finish(slow, 1)
 	s.finish(equal, 1)
@@ -64,12 +65,12 @@ func testPreemptionWithinANode(t *testing.T, s *stage) {
 
 // In a cluster the low runs are all on one replica, and the high one on the other.
 func testPreemptionAcrossTheFleet(t *testing.T, s *stage) {
-	s.set("budget: 2", "", "basePriority: 50")
+	s.set(2, "", "", "basePriority: 50")
 	s.join(3)
 	slow := s.occupy(s.low, "slow", 0, 2)
 	quick := s.once(s.high, "quick", trivialSQL, 1)
 	s.finish(quick, 1)
-	s.awaitStarts(slow, 3)
+	s.awaitStarts(slow.Name, 3)
 	s.open()
 	s.finish(slow, 2)
 	checkEqual(t, "preemptions", s.count("run preempted", ""), 1)
@@ -79,11 +80,11 @@ func testPreemptionAcrossTheFleet(t *testing.T, s *stage) {
 }
 
 func testTwoThatOvertakeEachOtherBothFinish(t *testing.T, s *stage) {
-	s.set("budget: 1, maxPreemptions: 1", "policies: [standard: {priorityLimit: 100000, queuedIncrement: 100, queuedIncrementInterval: 1s}]", "")
+	s.set(1, "maxPreemptions: 1", "policies: [standard: {priorityLimit: 100000, queuedIncrement: 100, queuedIncrementInterval: 1s}]", "")
 	s.join(2)
 	a := s.occupy(s.low, "a", 0)
 	b := s.once(s.low, "b", gatedSQL, 1)
-	s.awaitStarts(a, 2)
+	s.awaitStarts(a.Name, 2)
 	// b overtakes a again, but a has been preempted as often as it may be.
 	executing := s.await(a.Name, "executing", func(a standing) bool { return a.State == "scheduled" && a.Preemptions == 1 })
 	s.await(b.Name, "well ahead", func(b standing) bool { return b.State == "queued" && b.Priority >= executing.Priority+200 })
@@ -95,7 +96,7 @@ func testTwoThatOvertakeEachOtherBothFinish(t *testing.T, s *stage) {
 }
 
 func testLowWorkStartsUnderAStreamOfHigher(t *testing.T, s *stage) {
-	s.set("budget: 1", "policies: [standard: {priorityLimit: 60, queuedIncrement: 20, queuedIncrementInterval: 1s}]", "basePriority: 50")
+	s.set(1, "", "policies: [standard: {priorityLimit: 60, queuedIncrement: 20, queuedIncrementInterval: 1s}]", "basePriority: 50")
 	s.join(2, "--slots", "8")
 	// Each run takes until its timeout, and is due again by then.
 	var stream, documents []string
@@ -122,11 +123,11 @@ func testLowWorkStartsUnderAStreamOfHigher(t *testing.T, s *stage) {
 }
 
 func testAnUrgentQueryIsNotPreempted(t *testing.T, s *stage) {
-	s.set("budget: 1, untouchablePriority: 5000", "", "basePriority: 9000")
+	s.set(1, "untouchablePriority: 5000", "", "basePriority: 9000")
 	s.join(2)
 	s.high.Command("query", trivialSQL, "--urgent").Refused(t, "admin")
 	urgent := startQuery(t, s.admin, gatedSQL, "--urgent", "--target", s.on(0))
-	s.awaitStarts(rig.Schedule{}, 1)
+	s.awaitStarts("", 1)
 	higher := startQuery(t, s.high, trivialSQL, "--target", s.on(1))
 	var queue []standing
 	rig.Poll(t, func() error {
@@ -148,22 +149,38 @@ func testAnUrgentQueryIsNotPreempted(t *testing.T, s *stage) {
 	checkSays(t, string(waiting), "is queued at place 1 with priority 10000", "+9000  the base priority of the group high", "+1000  a live query",
 		"1 run waiting for the fleet's budget", queue[1].Schedule+", of the user admin: 1 run at priority 5000")
 	checkSays(t, string(executing), "It is untouchable")
-	for _, query := range []*rig.Process{urgent, higher} {
-		if !query.Wait().Success() || only(t, rig.Lines[rig.Run](t, query.Stdout())).Outcome != "ok" {
-			t.Errorf("a query gave %s and %s", query.Stdout(), query.Stderr())
-		}
-	}
+	checkAnswered(t, urgent)
+	checkAnswered(t, higher)
 	checkEqual(t, "starts", s.count("run started", ""), 2)
 	s.checkPeak(1)
 }
 
-func testACrowdStaysWithinTheBudget(t *testing.T, s *stage) {
+func checkAnswered(t *testing.T, query *rig.Process) {
+	t.Helper()
+	if !query.Wait().Success() || only(t, rig.Lines[rig.Run](t, query.Stdout())).Outcome != "ok" {
+		t.Errorf("a query gave %s and %s", query.Stdout(), query.Stderr())
+	}
+}
+
+func testAPreemptedQueryAnswersOnce(t *testing.T, s *stage) {
+	s.set(1, "", "", "basePriority: 9000")
+	s.join(2)
+	slow := startQuery(t, s.high, gatedSQL, "--target", s.on(0))
+	s.awaitStarts("", 1)
+	checkAnswered(t, startQuery(t, s.admin, trivialSQL, "--urgent", "--target", s.on(1)))
+	s.open()
+	checkAnswered(t, slow)
+	checkEqual(t, "starts", s.count("run started", ""), 3)
+	s.checkPeak(1)
+}
+
+func testACrowdStaysWithinTheBudget(_ *testing.T, s *stage) {
 	const briefSQL = "SELECT count(*) AS n FROM generate_series(1, 200000)"
 	all := []int{0, 1, 2, 3}
-	s.set("budget: 2, maxPreemptions: 100", "", "basePriority: 50")
+	s.set(2, "maxPreemptions: 100", "", "basePriority: 50")
 	s.join(len(all), "--slots", "2")
 	schedules := []rig.Schedule{s.once(s.low, "slow", gatedSQL, all...)}
-	s.awaitStarts(schedules[0], 2)
+	s.awaitStarts(schedules[0].Name, 2)
 	for i, user := range slices.Repeat([]*rig.Client{s.high, s.low}, 4) {
 		schedules = append(schedules, s.once(user, fmt.Sprint("brief-", i), briefSQL, all...))
 	}
@@ -177,7 +194,7 @@ func testACrowdStaysWithinTheBudget(t *testing.T, s *stage) {
 
 func testADailyChangeTakesEffect(t *testing.T, s *stage) {
 	const zone = "Asia/Kolkata"
-	s.set("budget: 1", "", "basePriority: 50")
+	s.set(1, "", "", "basePriority: 50")
 	s.join(2)
 	slow := s.occupy(s.high, "slow", 0)
 	nightly := s.once(s.low, "nightly", trivialSQL, 1)
@@ -194,8 +211,8 @@ func testADailyChangeTakesEffect(t *testing.T, s *stage) {
 	s.checkPeak(1)
 }
 
-func testDeadAgentsHoldNobodyBack(t *testing.T, s *stage) {
-	s.set("budget: 1", "", "basePriority: 50")
+func testDeadAgentsHoldNobodyBack(_ *testing.T, s *stage) {
+	s.set(1, "", "", "basePriority: 50")
 	s.join(3)
 	s.occupy(s.high, "killed", 2)
 	s.agents[2].Kill()

@@ -1,7 +1,9 @@
 package simulate
 
 import (
+	"errors"
 	"slices"
+	"strconv"
 	"testing"
 	"time"
 
@@ -79,5 +81,15 @@ func TestABunchAgesBehindOthersDespiteAStragglerAndNotBehindItself(t *testing.T)
 		if outcomes, err := Run(p, load); err != nil || outcomes[0].Timeline[0].Phase != want || outcomes[0].Timeline[0].Executing == 0 {
 			t.Errorf("with %d others: got %+v, %v", others, outcomes[0].Timeline, err)
 		}
+	}
+}
+
+func TestCrowdedNodesCountAsSteps(t *testing.T) {
+	load := Load{Slots: 1}
+	for i := range 400 {
+		load.Bunches = append(load.Bunches, bunch(strconv.Itoa(i), "low", 0, 500, s))
+	}
+	if _, err := Run(policy(1000), load); !errors.Is(err, ErrTooLong) {
+		t.Errorf("got %v, want a refusal", err)
 	}
 }

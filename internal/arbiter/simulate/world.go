@@ -184,7 +184,7 @@ func (w *world) stop(n *node, j *job) {
 		if j.try == try { // or it has finished meanwhile
 			j.try, j.stopping, j.outcome.Preemptions = try+try%2, false, j.outcome.Preemptions+1
 			if times := j.outcome.PreemptedAt; len(times) == 0 || times[len(times)-1] < w.elapsed() {
-				j.outcome.PreemptedAt = append(times, w.elapsed())
+				j.outcome.PreemptedAt = append(j.outcome.PreemptedAt, w.elapsed())
 			}
 			n.Yielded(j.Run)
 			n.Wake()
