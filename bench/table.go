@@ -63,6 +63,7 @@ func (p programs) trials(w workload) []trial {
 		}, tooFew, with(p.fleetSizes)},
 		{"preempt", []row{{"live query on a full budget, against idle", "ms", 2}}, nil, with(p.preemption)},
 		{"arbiter", []row{{"uncontended run, against it less the arbiter", "µs", 1.05}}, w.uncontended().runnable(), with(p.arbiterCost)},
+		{"decision", []row{{fmt.Sprintf("arbiter's decision, %d bunches against a tenth", w.nodes), "ms", nLogN(w.nodes)}}, tooFew, with(decisionGrowth)},
 	}
 }
 

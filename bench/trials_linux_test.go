@@ -21,6 +21,7 @@ func testTrials(ctx context.Context, t *testing.T, p programs) {
 		"live":     {nodes: 20, runs: 1, profile: profile},
 		"enrolled": {nodes: pageSize, runs: 1},
 		"preempt":  {nodes: 20, runs: 1},
+		"decision": {nodes: 1000},
 		"arbiter":  {nodes: 10, runs: 1},
 	} {
 		t.Run(name, func(t *testing.T) {

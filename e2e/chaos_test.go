@@ -42,7 +42,7 @@ func startLoad(t *testing.T, admin *rig.Client, results *rig.Server, queues ...*
 		if i == 0 {
 			sql = "SELECT randomblob(300000) AS noise" // which travels as chunks
 		}
-		start := now().Truncate(loadEvery).Add(2*loadEvery + time.Duration(i)*loadEvery/loadSchedules)
+		start := now().Truncate(loadEvery).Add(3*loadEvery + time.Duration(i)*loadEvery/loadSchedules)
 		l.schedules = append(l.schedules, admin.Create(fmt.Sprint("load-", i), sql,
 			"--every", loadEvery.String(), "--start", start.Format(time.RFC3339Nano), "--to", "archive"))
 	}

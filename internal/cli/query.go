@@ -70,7 +70,7 @@ func (c *call) followQuery(ctx context.Context, query *schedulev1.Schedule) erro
 	var drainErr error
 	counting.Go(func() {
 		defer finish()
-		if progress.await(reading); progress.overdue() {
+		if !progress.await(reading) && reading.Err() == nil {
 			drainErr = progress.drain(reading)
 		}
 	})

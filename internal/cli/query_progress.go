@@ -89,8 +89,9 @@ func (p *queryProgress) unheard() int64 {
 	return max(0, p.count.GetDone()+p.count.GetWaiting()-p.heard)
 }
 
-// await returns once no connected node is left to answer, or the time is up.
-func (p *queryProgress) await(ctx context.Context) {
+// await returns once no connected node is left to answer, or the time is up, and reports whether all
+// that they answered is printed.
+func (p *queryProgress) await(ctx context.Context) (printed bool) {
 	ctx, cancel := context.WithDeadline(ctx, p.deadline.Add(lateMargin))
 	defer cancel()
 	var first *nodev1.CountRoundResponse
@@ -115,13 +116,34 @@ func (p *queryProgress) await(ctx context.Context) {
 		done := p.count != nil && p.unheard() == 0 && (p.count.GetOffline() <= first.GetOffline() || time.Since(settled) > returnWait)
 		p.show()
 		p.mu.Unlock()
-		if done {
-			return
+		if done || count.GetClosed() { // someone else may have cancelled it
+			return done
 		}
+		p.idle(ctx, max(countEvery, 5*time.Since(started)))
+	}
+	return false
+}
+
+// idle returns when it is worth counting again, which reads every node: once all have been heard,
+// or once answers have come only slowly for a while.
+func (p *queryProgress) idle(ctx context.Context, gap time.Duration) {
+	p.mu.Lock()
+	left := p.unheard()
+	p.mu.Unlock()
+	for {
 		select {
 		case <-p.allHeard:
-		case <-time.After(max(countEvery, 5*time.Since(started))):
+			return
 		case <-ctx.Done():
+			return
+		case <-time.After(gap):
+		}
+		p.mu.Lock()
+		before := left
+		left = p.unheard()
+		p.mu.Unlock()
+		if before-left <= before/10 {
+			return
 		}
 	}
 }

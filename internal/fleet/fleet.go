@@ -25,6 +25,7 @@ type Fleet struct {
 
 	mu      sync.Mutex
 	byName  btree.Map[string, *nodev1.Node]
+	byLabel labelIndex
 	retired int
 }
 
@@ -34,7 +35,7 @@ func Open(ctx context.Context, b *bus.Bus) (*Fleet, error) {
 	if err != nil {
 		return nil, err
 	}
-	f := &Fleet{Mirror: mirror}
+	f := &Fleet{Mirror: mirror, byLabel: newLabelIndex()}
 	return f, mirror.Observe(f.index)
 }
 
@@ -46,6 +47,7 @@ func (f *Fleet) index(id string, before, after *nodev1.Node) error {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	f.byName.Set(namePrefix(after.GetName())+id, after)
+	f.byLabel.replace(ID(after), before.GetLabels(), after.GetLabels())
 	if Retired(before) {
 		f.retired--
 	}

@@ -105,6 +105,17 @@ func (t *Target) String() string { return strings.Join(t.text, ",") }
 // Schedules are the names in its rows: terms.
 func (t *Target) Schedules() []string { return t.schedules }
 
+// Required are labels that every node in the target has.
+func (t *Target) Required() map[string]string {
+	required := map[string]string{}
+	for i := range t.labels {
+		if value, ok := labels.NewSelector().Add(t.labels[i]).RequiresExactMatch(t.labels[i].Key()); ok {
+			required[t.labels[i].Key()] = value
+		}
+	}
+	return required
+}
+
 // Matches reports whether a node is in the target.
 func (t *Target) Matches(node Node) bool { return t.MatchesWith(node.GetLabels(), node) }
 

@@ -2,6 +2,7 @@ package target
 
 import (
 	"fmt"
+	"maps"
 	"strings"
 	"testing"
 
@@ -80,5 +81,11 @@ func TestRefusalsNameTheCause(t *testing.T) {
 		if _, err := Parse(text); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%.40q: got %v, want %q", text, err, want)
 		}
+	}
+}
+
+func TestOnlyAnExactLabelIsRequired(t *testing.T) {
+	if got := parse(t, "a=1,b in (2),c in (3,4),d!=5,e,!f,g notin (6),h>7").Required(); !maps.Equal(got, map[string]string{"a": "1", "b": "2"}) {
+		t.Errorf("got %v", got)
 	}
 }

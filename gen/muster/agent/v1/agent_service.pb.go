@@ -830,7 +830,7 @@ type Task struct {
 	Run   *RunRef                `protobuf:"bytes,1,opt,name=run,proto3" json:"run,omitempty"`
 	// For the node's logs.
 	ScheduleName string `protobuf:"bytes,2,opt,name=schedule_name,json=scheduleName,proto3" json:"schedule_name,omitempty"`
-	// One that has a gate is empty here, so that an agent that knows of no gates cannot run it.
+	// One that has a gate is replaced here by one that fails, for an agent that knows of no gates.
 	Statements []string `protobuf:"bytes,3,rep,name=statements,proto3" json:"statements,omitempty"`
 	// For all statements together.
 	TimeoutMs int64 `protobuf:"varint,4,opt,name=timeout_ms,json=timeoutMs,proto3" json:"timeout_ms,omitempty"`

@@ -64,6 +64,7 @@ func newEdition(revision int64, statements []*schedulev1.Statement) edition {
 		if len(statement.GetDiscovery()) == 0 {
 			e.statements[i] = statement.GetSql()
 		} else {
+			e.statements[i] = `SELECT * FROM "this agent is too old for discovery queries: upgrade it"`
 			e.gates[uint32(i)] = &agentv1.Gate{Discovery: statement.GetDiscovery(), Sql: statement.GetSql()}
 		}
 	}

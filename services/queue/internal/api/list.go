@@ -2,6 +2,7 @@ package api
 
 import (
 	"context"
+	"iter"
 	"slices"
 	"strings"
 
@@ -28,7 +29,7 @@ func (n *Nodes) ListNodes(ctx context.Context, req *nodev1.ListNodesRequest) (*n
 	if err != nil {
 		return nil, err
 	}
-	kind, after := "nodes1", n.Fleet.After
+	kind, after := "nodes1", func(key string) iter.Seq2[string, *nodev1.Node] { return n.Fleet.Having(aim.Required(), key) }
 	if req.GetByName() {
 		kind, after = "nodes-by-name1", n.Fleet.AfterName
 	}

@@ -91,7 +91,7 @@ func (n *Nodes) CountRound(ctx context.Context, req *nodev1.CountRoundRequest) (
 		return &nodev1.CountRoundResponse{Closed: true}, err
 	}
 	t := tally{CountRoundResponse: new(nodev1.CountRoundResponse), item: item, now: trigger.At(time.Now()), rounds: map[trigger.Instant]bool{}}
-	scan := waiting.Scan{Records: n.Fleet.After(""), Cursors: waiting.Cursors(item), Keep: func(record *nodev1.Node) bool {
+	scan := waiting.Scan{Records: n.Fleet.Having(item.Aim().Required(), ""), Cursors: waiting.Cursors(item), Keep: func(record *nodev1.Node) bool {
 		return !fleet.Retired(record) && item.Aim().MayMatch(record)
 	}}
 	if err := n.Waiting.Walk(ctx, scan, func(_ string, node *waiting.Node) bool { t.add(node); return true }); err != nil {
