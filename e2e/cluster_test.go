@@ -64,7 +64,9 @@ func TestStatusSaysWhatIsUnwellAndWhy(t *testing.T) {
 	client := redis.NewClient(options)
 	defer client.Close()
 	client.ShutdownNoSave(t.Context()) // it gets no answer
-	awaitUnwell(t, admin, map[string]string{"queue: store": "does not answer"})
+	awaitUnwell(t, admin, map[string]string{
+		"queue: store": "does not answer", "priority: arbiter": "does not answer", "queue: budget": "no arbiter",
+	})
 }
 
 func TestADrainMovesNodesOneByOneToTheAnnouncedAddress(t *testing.T) {

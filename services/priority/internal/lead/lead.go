@@ -6,6 +6,7 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
+	"fmt"
 	"log/slog"
 	"sync"
 	"sync/atomic"
@@ -58,7 +59,7 @@ func (l *Leader) Run(ctx context.Context) error {
 		case errors.Is(err, stored.ErrNewer):
 			return err
 		case time.Since(renewed) > leaseTime-renewEvery:
-			l.stepDown("its lease cannot be renewed: " + err.Error())
+			l.stepDown(err.Error())
 		}
 	}
 	return nil
@@ -74,7 +75,7 @@ func (l *Leader) hold(ctx context.Context) error {
 	hold, err := l.Store.Hold(call, l.holder, leaseTime, snapshot)
 	switch {
 	case err != nil:
-		return err
+		return fmt.Errorf("the store of the lease does not answer: %w", err)
 	case hold == lease.Denied:
 		l.stepDown("another replica leads")
 		return nil
