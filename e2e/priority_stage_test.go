@@ -137,6 +137,18 @@ func (s *stage) await(name, what string, wanted func(standing) bool) (got standi
 	return got
 }
 
+// awaitWords waits for what `muster priority` prints, since a replica that stands by is a second behind.
+func (s *stage) awaitWords(command string, says ...string) {
+	s.t.Helper()
+	rig.Poll(s.t, func() error {
+		text := string(s.low.Do(strings.Fields("priority " + command)...))
+		if i := slices.IndexFunc(says, func(words string) bool { return !strings.Contains(text, words) }); i >= 0 {
+			return fmt.Errorf("%q lacks %q", text, says[i])
+		}
+		return nil
+	})
+}
+
 func (s *stage) awaitQueued(name string) standing {
 	s.t.Helper()
 	return s.await(name, "queued", func(b standing) bool { return b.State == "queued" })

@@ -76,7 +76,7 @@ func testPreemptionAcrossTheFleet(t *testing.T, s *stage) {
 	checkEqual(t, "preemptions", s.count("run preempted", ""), 1)
 	s.checkPeak(2)
 	s.await(slow.Name, "preempted once", func(b standing) bool { return b.Preemptions == 1 && b.PreemptedBy == quick.Name })
-	checkSays(t, string(s.low.Do("priority", "explain", slow.Name)), "preempted 1 time, last by "+quick.Name)
+	s.awaitWords("explain "+slow.Name, "preempted 1 time, last by "+quick.Name)
 }
 
 func testTwoThatOvertakeEachOtherBothFinish(t *testing.T, s *stage) {
@@ -138,17 +138,14 @@ func testAnUrgentQueryIsNotPreempted(t *testing.T, s *stage) {
 		return nil
 	})
 	s.admin.AwaitQueued(s.agents[1].Name, queue[0].Schedule, "no_budget")
-	waiting, executing := s.low.Do("priority", "explain", queue[0].Schedule), s.low.Do("priority", "explain", queue[1].Schedule)
-	shown := s.low.Do("priority", "show")
-	s.open()
-
 	checkEqual(t, "the second in the queue", queue[1], standing{
 		Schedule: queue[1].Schedule, User: "admin", State: "scheduled", Place: 2, Priority: 5000, Running: 1, Urgent: true,
 	})
-	checkSays(t, string(shown), "Budget in use: 1 of 1 run.")
-	checkSays(t, string(waiting), "is queued at place 1 with priority 10000", "+9000  the base priority of the group high", "+1000  a live query",
+	s.awaitWords("show", "Budget in use: 1 of 1 run.")
+	s.awaitWords("explain "+queue[0].Schedule, "is queued at place 1 with priority 10000", "+9000  the base priority of the group high", "+1000  a live query",
 		"1 run waiting for the fleet's budget", queue[1].Schedule+", of the user admin: 1 run at priority 5000")
-	checkSays(t, string(executing), "It is untouchable")
+	s.awaitWords("explain "+queue[1].Schedule, "It is untouchable")
+	s.open()
 	checkAnswered(t, urgent)
 	checkAnswered(t, higher)
 	checkEqual(t, "starts", s.count("run started", ""), 2)
@@ -206,7 +203,7 @@ func testADailyChangeTakesEffect(t *testing.T, s *stage) {
 	if started := s.agents[1].Started(nightly.Name)[0].Time; started.Before(at) {
 		t.Errorf("it started at %v, before the change at %v", started, at)
 	}
-	checkSays(t, string(s.low.Do("priority", "explain", nightly.Name)), "priority 80", "the daily change of +100", zone, "its limit of 80")
+	s.awaitWords("explain "+nightly.Name, "priority 80", "the daily change of +100", zone, "its limit of 80")
 	s.finish(slow, 1)
 	s.checkPeak(1)
 }
