@@ -48,6 +48,7 @@ func (a *agent) session(ctx context.Context) (welcomed bool, err error) {
 	}}}); err != nil && !errors.Is(err, io.EOF) {
 		return false, err
 	}
+	probed := make(chan struct{}, 1)
 	for {
 		message, err := stream.Recv()
 		if err != nil {
@@ -56,11 +57,14 @@ func (a *agent) session(ctx context.Context) (welcomed bool, err error) {
 		if err := a.apply(ctx, message); err != nil {
 			return welcomed, err
 		}
+		if message.GetProbe() && len(probed) == 0 {
+			probed <- struct{}{}
+		}
 		if !welcomed {
 			welcomed = true
 			a.rememberAddresses(message.GetWelcome().GetAddress())
 			a.Log.Info("connected", "server", a.address)
-			sending.Go(func() { a.sendResults(streamCtx, stream) })
+			sending.Go(func() { a.sendResults(streamCtx, stream, probed) })
 		}
 	}
 }
@@ -84,7 +88,7 @@ func (a *agent) apply(ctx context.Context, message *agentv1.ConnectResponse) err
 }
 
 // sendResults takes turns between results, a message at a time, so a large one delays no small one.
-func (a *agent) sendResults(ctx context.Context, stream agentv1.AgentService_ConnectClient) {
+func (a *agent) sendResults(ctx context.Context, stream agentv1.AgentService_ConnectClient, probed <-chan struct{}) {
 	var results [][]*agentv1.ConnectRequest
 	for {
 		unsent, yields := a.runner.Unsent()
@@ -97,6 +101,8 @@ func (a *agent) sendResults(ctx context.Context, stream agentv1.AgentService_Con
 		if len(results) == 0 {
 			select {
 			case <-a.runner.Answered:
+			case <-probed: // any other message would have done as well
+				results = append(results, []*agentv1.ConnectRequest{{Kind: &agentv1.ConnectRequest_Alive{Alive: new(agentv1.Alive)}}})
 			case <-ctx.Done():
 				return
 			}

@@ -105,7 +105,7 @@ func TestPrioritiesOutliveAWipeOfRedis(t *testing.T) {
 	waiter := s.once(s.low, "waiter", trivialSQL, 1)
 	s.awaitQueued(waiter.Name)
 
-	// The agents then connect again. A run takes no budget meanwhile, so the peak proves nothing here.
+	// The agents then connect again, and the run that goes on meanwhile must keep its budget.
 	flushRedis(t, a.redis)
 	testserver.Eventually(t, func() error {
 		if n := s.count("connected", ""); n < 4 {
@@ -116,6 +116,7 @@ func TestPrioritiesOutliveAWipeOfRedis(t *testing.T) {
 	s.open()
 	s.finish(holder, 1)
 	s.finish(waiter, 1)
+	s.checkPeak(1)
 
 	s.agents[0].Remove("open")
 	slow := s.occupy(s.low, "slow", 0)

@@ -222,3 +222,23 @@ func testDeadAgentsHoldNobodyBack(_ *testing.T, s *stage) {
 	s.agents[0].Thaw()
 	s.finish(frozen, 1)
 }
+
+// Nothing can preempt these runs, so only their nodes' silence frees the budget.
+func TestOnlyAFrozenAgentLosesItsBudgetToAnEqual(t *testing.T) {
+	begin(t)
+	server := rig.StartServer(t, programs)
+	s := newVenue(server.Admin, server).stage(t)
+	s.set(2, "", "", "")
+	s.join(4)
+	slow := s.occupy(s.low, "slow", 0, 1)
+	s.agents[0].Freeze()
+	s.occupy(s.low, "equal", 2)
+	last := s.once(s.low, "last", trivialSQL, 3)
+	s.awaitQueued(last.Name)
+	checkEqual(t, "starts of the last", s.count("run started", last.Name), 0)
+	s.open()
+	s.agents[0].Thaw()
+	s.finish(slow, 2)
+	checkEqual(t, "starts of the slow runs", s.count("run started", slow.Name), 2)
+	checkEqual(t, "connections", s.count("connected", ""), 4)
+}

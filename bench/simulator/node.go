@@ -122,6 +122,9 @@ func (n *node) apply(message *agentv1.ConnectResponse, stream agentv1.AgentServi
 		n.fleet.tasksWithAck.Add(int64(len(message.GetTasks())))
 		n.fleet.Gate.Acknowledged()
 	}
+	if message.GetProbe() {
+		_ = stream.Send(&agentv1.ConnectRequest{Kind: &agentv1.ConnectRequest_Alive{Alive: new(agentv1.Alive)}})
+	}
 	for _, cancel := range message.GetCancels() {
 		if err := n.stop(cancel, stream); err != nil {
 			return err

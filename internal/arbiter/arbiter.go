@@ -40,6 +40,8 @@ type Grant struct {
 	Share int64
 	// Reclaim, if set, has it preempt runs until it is within its share.
 	Reclaim *Reclaim
+	// Floor, if set, is the priority of runs that wait on another replica. It starts none that is lower.
+	Floor *int64
 	// Ages has those of its bunches that have been queued or have aged.
 	Ages map[Key]Age
 }

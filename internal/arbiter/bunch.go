@@ -25,9 +25,9 @@ const (
 	Running
 	// Pinned is Running, and cannot be preempted.
 	Pinned
-	// Leaving has been told to stop.
+	// Leaving has been told to stop, or its node has just gone.
 	Leaving
-	// Spent has been answered, or its node has not obeyed in time.
+	// Spent has been answered, or its node is silent.
 	Spent
 	states
 )

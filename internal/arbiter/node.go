@@ -16,7 +16,8 @@ type Node struct {
 	// Wake is called, under the lock, when a run of the node is to start or to stop.
 	Wake func()
 
-	runs []*Run
+	runs   []*Run
+	closed bool
 }
 
 // Add takes a run that has been due since then.
@@ -37,8 +38,8 @@ func (n *Node) Pin(r *Run) {
 	}
 }
 
-// Answered frees a run's budget. It keeps its slot until it is removed.
-func (n *Node) Answered(r *Run) { n.Pool.move(r, Spent) }
+// Release frees a run's budget. It keeps its slot until it is removed.
+func (n *Node) Release(r *Run) { n.Pool.move(r, Spent) }
 
 // Yielded puts a run that has stopped back in the queue.
 func (n *Node) Yielded(r *Run) { n.Pool.move(r, Blocked) }
@@ -49,12 +50,18 @@ func (n *Node) Remove(r *Run) {
 	n.runs = slices.DeleteFunc(n.runs, func(other *Run) bool { return other == r })
 }
 
-// Close forgets all runs, since the node has gone.
-func (n *Node) Close() {
+// Close forgets all runs, since the node has gone. It goes on executing and may be back at once,
+// so the budget that it holds stays taken for a moment.
+func (n *Node) Close(now trigger.Instant) {
 	for _, r := range n.runs {
-		n.Pool.leave(r)
+		if r.state == Running || r.state == Pinned {
+			r.told = now
+			n.Pool.move(r, Leaving)
+		} else if r.state != Leaving {
+			n.Pool.leave(r)
+		}
 	}
-	n.runs = nil
+	n.runs, n.closed = nil, true
 }
 
 // Arrange gives the node's slots to its foremost runs, and among equals to those due longest, so

@@ -9,8 +9,8 @@ import (
 	"github.com/muster/muster/internal/trigger"
 )
 
-// Disobedience is how long a node may take to stop a run. It then counts as gone, so that a frozen
-// node holds back no other.
+// Disobedience is how long a node may take to stop a run, to answer a probe or to connect again. It
+// then counts as gone, so that it holds back no other.
 const Disobedience = 5 * time.Second
 
 // Pool is one queue replica's runs, and its share of the budget. Its methods need its lock.
@@ -91,7 +91,7 @@ func (p *Pool) preempt(r *Run, by string, now trigger.Instant) {
 // Fill starts the foremost waiting runs while the share has room. It does not wake the caller's
 // own node, which may be nil.
 func (p *Pool) Fill(own *Node) {
-	for len(p.line) > 0 && p.total.Executing() < p.grant.Share {
+	for len(p.line) > 0 && p.total.Executing() < p.grant.Share && (p.grant.Floor == nil || p.line[0].Priority >= *p.grant.Floor) {
 		r := p.line[0].oldest[Waiting]
 		if p.start(r); r.node != own {
 			r.node.Wake()
@@ -116,7 +116,9 @@ func (p *Pool) Empty() bool { return len(p.bunches) == 0 }
 func (p *Pool) Preempt(now trigger.Instant, alone bool) {
 	for _, b := range p.bunches {
 		for r := b.oldest[Leaving]; r != nil && now.Sub(r.told) >= Disobedience; r = b.oldest[Leaving] {
-			p.move(r, Spent)
+			if p.move(r, Spent); r.node.closed {
+				p.leave(r)
+			}
 		}
 	}
 	p.Fill(nil)

@@ -84,3 +84,26 @@ func TestAReplicaPreemptsNothingWhileAnotherMayHaveBudgetToSpare(t *testing.T) {
 		t.Errorf("with none it is in state %d", low.State())
 	}
 }
+
+func TestFreedBudgetWaitsForHigherWorkOnAnotherReplica(t *testing.T) {
+	policy, a, pools := livesFirst(1), New(nil, 0), []*Pool{poolOf(1), poolOf(0)}
+	exchange := func() {
+		for i, p := range pools {
+			a.Report(Replica(i), p.Report(), 0)
+		}
+		for i, grant := range a.Decide(policy, 0).Grants {
+			pools[i].Rank(grant, policy, 0)
+			pools[i].Preempt(0, false)
+		}
+	}
+	first, low, high := due(pools[0], 1, true, true), due(pools[0], 2, false, true), due(pools[1], 1, true, true)
+	exchange()
+	first.node.Remove(first)
+	pools[0].Fill(nil)
+	for range 2 {
+		exchange()
+	}
+	if low.State() != Waiting || high.State() != Running {
+		t.Errorf("the low run is in state %d and the high one in %d", low.State(), high.State())
+	}
+}

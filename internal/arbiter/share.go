@@ -33,7 +33,7 @@ type working struct {
 // other replica can still be using, so the budget holds however late grants and reports arrive.
 func share(members []*member, ranked []*Standing, policy *Policy) {
 	for _, m := range members {
-		m.working, m.grant.Reclaim = working{place: len(ranked)}, nil
+		m.working, m.grant.Reclaim, m.grant.Floor = working{place: len(ranked)}, nil, nil
 	}
 	spare := wishes(ranked, policy.Budget)
 	plan(ranked, policy)
@@ -46,6 +46,10 @@ func share(members []*member, ranked []*Standing, policy *Policy) {
 	}
 	slices.SortStableFunc(members, func(a, b *member) int { return a.place - b.place })
 	for _, m := range members {
+		other := slices.IndexFunc(members, func(other *member) bool { return other != m })
+		if spare == 0 && other >= 0 && members[other].place < len(ranked) {
+			m.grant.Floor = new(ranked[members[other].place].Priority)
+		}
 		wanted, held := m.ideal, max(m.peak, m.executing)
 		if m.party {
 			wanted = m.planned

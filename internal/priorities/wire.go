@@ -56,7 +56,7 @@ func DecodeAge(age *arbiterv1.Age) (arbiter.Key, arbiter.Age) {
 
 // EncodeGrant writes a grant.
 func EncodeGrant(g arbiter.Grant) *arbiterv1.ExchangeResponse {
-	message := &arbiterv1.ExchangeResponse{Serial: g.Serial, Share: g.Share}
+	message := &arbiterv1.ExchangeResponse{Serial: g.Serial, Share: g.Share, Floor: g.Floor}
 	if g.Reclaim != nil {
 		message.ReclaimBelow, message.ReclaimFor = &g.Reclaim.Below, g.Reclaim.For
 	}
@@ -68,7 +68,7 @@ func EncodeGrant(g arbiter.Grant) *arbiterv1.ExchangeResponse {
 
 // DecodeGrant reads a grant.
 func DecodeGrant(message *arbiterv1.ExchangeResponse) arbiter.Grant {
-	g := arbiter.Grant{Serial: message.GetSerial(), Share: message.GetShare(), Ages: make(map[arbiter.Key]arbiter.Age, len(message.GetAges()))}
+	g := arbiter.Grant{Serial: message.GetSerial(), Share: message.GetShare(), Floor: message.Floor, Ages: make(map[arbiter.Key]arbiter.Age, len(message.GetAges()))}
 	if message.ReclaimBelow != nil {
 		g.Reclaim = &arbiter.Reclaim{Below: message.GetReclaimBelow(), For: message.GetReclaimFor()}
 	}

@@ -368,6 +368,7 @@ type ConnectRequest struct {
 	//	*ConnectRequest_Result
 	//	*ConnectRequest_Chunk
 	//	*ConnectRequest_Yield
+	//	*ConnectRequest_Alive
 	Kind          isConnectRequest_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -446,6 +447,15 @@ func (x *ConnectRequest) GetYield() *Yield {
 	return nil
 }
 
+func (x *ConnectRequest) GetAlive() *Alive {
+	if x != nil {
+		if x, ok := x.Kind.(*ConnectRequest_Alive); ok {
+			return x.Alive
+		}
+	}
+	return nil
+}
+
 type isConnectRequest_Kind interface {
 	isConnectRequest_Kind()
 }
@@ -466,6 +476,10 @@ type ConnectRequest_Yield struct {
 	Yield *Yield `protobuf:"bytes,4,opt,name=yield,proto3,oneof"`
 }
 
+type ConnectRequest_Alive struct {
+	Alive *Alive `protobuf:"bytes,5,opt,name=alive,proto3,oneof"`
+}
+
 func (*ConnectRequest_Hello) isConnectRequest_Kind() {}
 
 func (*ConnectRequest_Result) isConnectRequest_Kind() {}
@@ -473,6 +487,8 @@ func (*ConnectRequest_Result) isConnectRequest_Kind() {}
 func (*ConnectRequest_Chunk) isConnectRequest_Kind() {}
 
 func (*ConnectRequest_Yield) isConnectRequest_Kind() {}
+
+func (*ConnectRequest_Alive) isConnectRequest_Kind() {}
 
 // A message to the node. It applies the fields in their order here.
 type ConnectResponse struct {
@@ -483,7 +499,9 @@ type ConnectResponse struct {
 	Cancels []*Cancel `protobuf:"bytes,3,rep,name=cancels,proto3" json:"cancels,omitempty"`
 	Tasks   []*Task   `protobuf:"bytes,4,rep,name=tasks,proto3" json:"tasks,omitempty"`
 	// Schedules that are over, so that the node can drop what it knows of them.
-	Forget        []uint64 `protobuf:"fixed64,5,rep,packed,name=forget,proto3" json:"forget,omitempty"`
+	Forget []uint64 `protobuf:"fixed64,5,rep,packed,name=forget,proto3" json:"forget,omitempty"`
+	// Asks for an Alive. The runs of a node that stays silent for 5 seconds no longer hold the budget.
+	Probe         bool `protobuf:"varint,6,opt,name=probe,proto3" json:"probe,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -553,6 +571,13 @@ func (x *ConnectResponse) GetForget() []uint64 {
 	return nil
 }
 
+func (x *ConnectResponse) GetProbe() bool {
+	if x != nil {
+		return x.Probe
+	}
+	return false
+}
+
 // The node's state, so that a reconnect is no special case.
 type Hello struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -565,7 +590,7 @@ type Hello struct {
 	Holdings     []*Holding   `protobuf:"bytes,3,rep,name=holdings,proto3" json:"holdings,omitempty"`
 	AgentVersion string       `protobuf:"bytes,4,opt,name=agent_version,json=agentVersion,proto3" json:"agent_version,omitempty"`
 	Whereabouts  *Whereabouts `protobuf:"bytes,5,opt,name=whereabouts,proto3" json:"whereabouts,omitempty"`
-	// It understands Cancel.preempt. The runs of a node that does not are never preempted.
+	// It understands Cancel.preempt and probes. The runs of a node that does not are never preempted.
 	Yields        bool `protobuf:"varint,6,opt,name=yields,proto3" json:"yields,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1075,6 +1100,43 @@ func (x *Yield) GetRun() *RunRef {
 	return nil
 }
 
+// The answer to a probe.
+type Alive struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Alive) Reset() {
+	*x = Alive{}
+	mi := &file_muster_agent_v1_agent_service_proto_msgTypes[14]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Alive) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Alive) ProtoMessage() {}
+
+func (x *Alive) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_agent_v1_agent_service_proto_msgTypes[14]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Alive.ProtoReflect.Descriptor instead.
+func (*Alive) Descriptor() ([]byte, []int) {
+	return file_muster_agent_v1_agent_service_proto_rawDescGZIP(), []int{14}
+}
+
 // The end of a run that this session handed out or its Hello held, sent once in the session. The
 // node keeps it until the Ack.
 type Result struct {
@@ -1088,7 +1150,7 @@ type Result struct {
 
 func (x *Result) Reset() {
 	*x = Result{}
-	mi := &file_muster_agent_v1_agent_service_proto_msgTypes[14]
+	mi := &file_muster_agent_v1_agent_service_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1100,7 +1162,7 @@ func (x *Result) String() string {
 func (*Result) ProtoMessage() {}
 
 func (x *Result) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_agent_v1_agent_service_proto_msgTypes[14]
+	mi := &file_muster_agent_v1_agent_service_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1113,7 +1175,7 @@ func (x *Result) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Result.ProtoReflect.Descriptor instead.
 func (*Result) Descriptor() ([]byte, []int) {
-	return file_muster_agent_v1_agent_service_proto_rawDescGZIP(), []int{14}
+	return file_muster_agent_v1_agent_service_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Result) GetRun() *RunRef {
@@ -1147,7 +1209,7 @@ type Chunk struct {
 
 func (x *Chunk) Reset() {
 	*x = Chunk{}
-	mi := &file_muster_agent_v1_agent_service_proto_msgTypes[15]
+	mi := &file_muster_agent_v1_agent_service_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1159,7 +1221,7 @@ func (x *Chunk) String() string {
 func (*Chunk) ProtoMessage() {}
 
 func (x *Chunk) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_agent_v1_agent_service_proto_msgTypes[15]
+	mi := &file_muster_agent_v1_agent_service_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1172,7 +1234,7 @@ func (x *Chunk) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Chunk.ProtoReflect.Descriptor instead.
 func (*Chunk) Descriptor() ([]byte, []int) {
-	return file_muster_agent_v1_agent_service_proto_rawDescGZIP(), []int{15}
+	return file_muster_agent_v1_agent_service_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Chunk) GetRun() *RunRef {
@@ -1215,7 +1277,7 @@ type Ack struct {
 
 func (x *Ack) Reset() {
 	*x = Ack{}
-	mi := &file_muster_agent_v1_agent_service_proto_msgTypes[16]
+	mi := &file_muster_agent_v1_agent_service_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1227,7 +1289,7 @@ func (x *Ack) String() string {
 func (*Ack) ProtoMessage() {}
 
 func (x *Ack) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_agent_v1_agent_service_proto_msgTypes[16]
+	mi := &file_muster_agent_v1_agent_service_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1240,7 +1302,7 @@ func (x *Ack) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Ack.ProtoReflect.Descriptor instead.
 func (*Ack) Descriptor() ([]byte, []int) {
-	return file_muster_agent_v1_agent_service_proto_rawDescGZIP(), []int{16}
+	return file_muster_agent_v1_agent_service_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Ack) GetRun() *RunRef {
@@ -1284,19 +1346,21 @@ const file_muster_agent_v1_agent_service_proto_rawDesc = "" +
 	"\rEnrolResponse\x12\x17\n" +
 	"\anode_id\x18\x01 \x01(\tR\x06nodeId\x12 \n" +
 	"\vcertificate\x18\x02 \x01(\fR\vcertificate\x12%\n" +
-	"\x0eca_certificate\x18\x03 \x01(\fR\rcaCertificate\"\xdb\x01\n" +
+	"\x0eca_certificate\x18\x03 \x01(\fR\rcaCertificate\"\x8b\x02\n" +
 	"\x0eConnectRequest\x12.\n" +
 	"\x05hello\x18\x01 \x01(\v2\x16.muster.agent.v1.HelloH\x00R\x05hello\x121\n" +
 	"\x06result\x18\x02 \x01(\v2\x17.muster.agent.v1.ResultH\x00R\x06result\x12.\n" +
 	"\x05chunk\x18\x03 \x01(\v2\x16.muster.agent.v1.ChunkH\x00R\x05chunk\x12.\n" +
-	"\x05yield\x18\x04 \x01(\v2\x16.muster.agent.v1.YieldH\x00R\x05yieldB\x06\n" +
-	"\x04kind\"\xe7\x01\n" +
+	"\x05yield\x18\x04 \x01(\v2\x16.muster.agent.v1.YieldH\x00R\x05yield\x12.\n" +
+	"\x05alive\x18\x05 \x01(\v2\x16.muster.agent.v1.AliveH\x00R\x05aliveB\x06\n" +
+	"\x04kind\"\xfd\x01\n" +
 	"\x0fConnectResponse\x122\n" +
 	"\awelcome\x18\x01 \x01(\v2\x18.muster.agent.v1.WelcomeR\awelcome\x12(\n" +
 	"\x04acks\x18\x02 \x03(\v2\x14.muster.agent.v1.AckR\x04acks\x121\n" +
 	"\acancels\x18\x03 \x03(\v2\x17.muster.agent.v1.CancelR\acancels\x12+\n" +
 	"\x05tasks\x18\x04 \x03(\v2\x15.muster.agent.v1.TaskR\x05tasks\x12\x16\n" +
-	"\x06forget\x18\x05 \x03(\x06R\x06forget\"\xeb\x01\n" +
+	"\x06forget\x18\x05 \x03(\x06R\x06forget\x12\x14\n" +
+	"\x05probe\x18\x06 \x01(\bR\x05probe\"\xeb\x01\n" +
 	"\x05Hello\x12\x14\n" +
 	"\x05slots\x18\x01 \x01(\rR\x05slots\x12\x19\n" +
 	"\bawake_ms\x18\x02 \x01(\x03R\aawakeMs\x124\n" +
@@ -1343,7 +1407,8 @@ const file_muster_agent_v1_agent_service_proto_rawDesc = "" +
 	"\x06reason\x18\x02 \x01(\tR\x06reason\x12\x18\n" +
 	"\apreempt\x18\x03 \x01(\bR\apreempt\"2\n" +
 	"\x05Yield\x12)\n" +
-	"\x03run\x18\x01 \x01(\v2\x17.muster.agent.v1.RunRefR\x03run\"b\n" +
+	"\x03run\x18\x01 \x01(\v2\x17.muster.agent.v1.RunRefR\x03run\"\a\n" +
+	"\x05Alive\"b\n" +
 	"\x06Result\x12)\n" +
 	"\x03run\x18\x01 \x01(\v2\x17.muster.agent.v1.RunRefR\x03run\x12-\n" +
 	"\x06answer\x18\x02 \x01(\v2\x15.muster.run.v1.AnswerR\x06answer\"t\n" +
@@ -1373,7 +1438,7 @@ func file_muster_agent_v1_agent_service_proto_rawDescGZIP() []byte {
 }
 
 var file_muster_agent_v1_agent_service_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_muster_agent_v1_agent_service_proto_msgTypes = make([]protoimpl.MessageInfo, 19)
+var file_muster_agent_v1_agent_service_proto_msgTypes = make([]protoimpl.MessageInfo, 20)
 var file_muster_agent_v1_agent_service_proto_goTypes = []any{
 	(Holding_State)(0),      // 0: muster.agent.v1.Holding.State
 	(*JoinToken)(nil),       // 1: muster.agent.v1.JoinToken
@@ -1390,46 +1455,48 @@ var file_muster_agent_v1_agent_service_proto_goTypes = []any{
 	(*Gate)(nil),            // 12: muster.agent.v1.Gate
 	(*Cancel)(nil),          // 13: muster.agent.v1.Cancel
 	(*Yield)(nil),           // 14: muster.agent.v1.Yield
-	(*Result)(nil),          // 15: muster.agent.v1.Result
-	(*Chunk)(nil),           // 16: muster.agent.v1.Chunk
-	(*Ack)(nil),             // 17: muster.agent.v1.Ack
-	nil,                     // 18: muster.agent.v1.EnrolRequest.LabelsEntry
-	nil,                     // 19: muster.agent.v1.Task.GatesEntry
-	(*v1.Answer)(nil),       // 20: muster.run.v1.Answer
+	(*Alive)(nil),           // 15: muster.agent.v1.Alive
+	(*Result)(nil),          // 16: muster.agent.v1.Result
+	(*Chunk)(nil),           // 17: muster.agent.v1.Chunk
+	(*Ack)(nil),             // 18: muster.agent.v1.Ack
+	nil,                     // 19: muster.agent.v1.EnrolRequest.LabelsEntry
+	nil,                     // 20: muster.agent.v1.Task.GatesEntry
+	(*v1.Answer)(nil),       // 21: muster.run.v1.Answer
 }
 var file_muster_agent_v1_agent_service_proto_depIdxs = []int32{
-	18, // 0: muster.agent.v1.EnrolRequest.labels:type_name -> muster.agent.v1.EnrolRequest.LabelsEntry
+	19, // 0: muster.agent.v1.EnrolRequest.labels:type_name -> muster.agent.v1.EnrolRequest.LabelsEntry
 	3,  // 1: muster.agent.v1.EnrolRequest.whereabouts:type_name -> muster.agent.v1.Whereabouts
 	7,  // 2: muster.agent.v1.ConnectRequest.hello:type_name -> muster.agent.v1.Hello
-	15, // 3: muster.agent.v1.ConnectRequest.result:type_name -> muster.agent.v1.Result
-	16, // 4: muster.agent.v1.ConnectRequest.chunk:type_name -> muster.agent.v1.Chunk
+	16, // 3: muster.agent.v1.ConnectRequest.result:type_name -> muster.agent.v1.Result
+	17, // 4: muster.agent.v1.ConnectRequest.chunk:type_name -> muster.agent.v1.Chunk
 	14, // 5: muster.agent.v1.ConnectRequest.yield:type_name -> muster.agent.v1.Yield
-	10, // 6: muster.agent.v1.ConnectResponse.welcome:type_name -> muster.agent.v1.Welcome
-	17, // 7: muster.agent.v1.ConnectResponse.acks:type_name -> muster.agent.v1.Ack
-	13, // 8: muster.agent.v1.ConnectResponse.cancels:type_name -> muster.agent.v1.Cancel
-	11, // 9: muster.agent.v1.ConnectResponse.tasks:type_name -> muster.agent.v1.Task
-	8,  // 10: muster.agent.v1.Hello.holdings:type_name -> muster.agent.v1.Holding
-	3,  // 11: muster.agent.v1.Hello.whereabouts:type_name -> muster.agent.v1.Whereabouts
-	9,  // 12: muster.agent.v1.Holding.run:type_name -> muster.agent.v1.RunRef
-	0,  // 13: muster.agent.v1.Holding.state:type_name -> muster.agent.v1.Holding.State
-	9,  // 14: muster.agent.v1.Task.run:type_name -> muster.agent.v1.RunRef
-	19, // 15: muster.agent.v1.Task.gates:type_name -> muster.agent.v1.Task.GatesEntry
-	9,  // 16: muster.agent.v1.Cancel.run:type_name -> muster.agent.v1.RunRef
-	9,  // 17: muster.agent.v1.Yield.run:type_name -> muster.agent.v1.RunRef
-	9,  // 18: muster.agent.v1.Result.run:type_name -> muster.agent.v1.RunRef
-	20, // 19: muster.agent.v1.Result.answer:type_name -> muster.run.v1.Answer
-	9,  // 20: muster.agent.v1.Chunk.run:type_name -> muster.agent.v1.RunRef
-	9,  // 21: muster.agent.v1.Ack.run:type_name -> muster.agent.v1.RunRef
-	12, // 22: muster.agent.v1.Task.GatesEntry.value:type_name -> muster.agent.v1.Gate
-	2,  // 23: muster.agent.v1.AgentService.Enrol:input_type -> muster.agent.v1.EnrolRequest
-	5,  // 24: muster.agent.v1.AgentService.Connect:input_type -> muster.agent.v1.ConnectRequest
-	4,  // 25: muster.agent.v1.AgentService.Enrol:output_type -> muster.agent.v1.EnrolResponse
-	6,  // 26: muster.agent.v1.AgentService.Connect:output_type -> muster.agent.v1.ConnectResponse
-	25, // [25:27] is the sub-list for method output_type
-	23, // [23:25] is the sub-list for method input_type
-	23, // [23:23] is the sub-list for extension type_name
-	23, // [23:23] is the sub-list for extension extendee
-	0,  // [0:23] is the sub-list for field type_name
+	15, // 6: muster.agent.v1.ConnectRequest.alive:type_name -> muster.agent.v1.Alive
+	10, // 7: muster.agent.v1.ConnectResponse.welcome:type_name -> muster.agent.v1.Welcome
+	18, // 8: muster.agent.v1.ConnectResponse.acks:type_name -> muster.agent.v1.Ack
+	13, // 9: muster.agent.v1.ConnectResponse.cancels:type_name -> muster.agent.v1.Cancel
+	11, // 10: muster.agent.v1.ConnectResponse.tasks:type_name -> muster.agent.v1.Task
+	8,  // 11: muster.agent.v1.Hello.holdings:type_name -> muster.agent.v1.Holding
+	3,  // 12: muster.agent.v1.Hello.whereabouts:type_name -> muster.agent.v1.Whereabouts
+	9,  // 13: muster.agent.v1.Holding.run:type_name -> muster.agent.v1.RunRef
+	0,  // 14: muster.agent.v1.Holding.state:type_name -> muster.agent.v1.Holding.State
+	9,  // 15: muster.agent.v1.Task.run:type_name -> muster.agent.v1.RunRef
+	20, // 16: muster.agent.v1.Task.gates:type_name -> muster.agent.v1.Task.GatesEntry
+	9,  // 17: muster.agent.v1.Cancel.run:type_name -> muster.agent.v1.RunRef
+	9,  // 18: muster.agent.v1.Yield.run:type_name -> muster.agent.v1.RunRef
+	9,  // 19: muster.agent.v1.Result.run:type_name -> muster.agent.v1.RunRef
+	21, // 20: muster.agent.v1.Result.answer:type_name -> muster.run.v1.Answer
+	9,  // 21: muster.agent.v1.Chunk.run:type_name -> muster.agent.v1.RunRef
+	9,  // 22: muster.agent.v1.Ack.run:type_name -> muster.agent.v1.RunRef
+	12, // 23: muster.agent.v1.Task.GatesEntry.value:type_name -> muster.agent.v1.Gate
+	2,  // 24: muster.agent.v1.AgentService.Enrol:input_type -> muster.agent.v1.EnrolRequest
+	5,  // 25: muster.agent.v1.AgentService.Connect:input_type -> muster.agent.v1.ConnectRequest
+	4,  // 26: muster.agent.v1.AgentService.Enrol:output_type -> muster.agent.v1.EnrolResponse
+	6,  // 27: muster.agent.v1.AgentService.Connect:output_type -> muster.agent.v1.ConnectResponse
+	26, // [26:28] is the sub-list for method output_type
+	24, // [24:26] is the sub-list for method input_type
+	24, // [24:24] is the sub-list for extension type_name
+	24, // [24:24] is the sub-list for extension extendee
+	0,  // [0:24] is the sub-list for field type_name
 }
 
 func init() { file_muster_agent_v1_agent_service_proto_init() }
@@ -1442,6 +1509,7 @@ func file_muster_agent_v1_agent_service_proto_init() {
 		(*ConnectRequest_Result)(nil),
 		(*ConnectRequest_Chunk)(nil),
 		(*ConnectRequest_Yield)(nil),
+		(*ConnectRequest_Alive)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
@@ -1449,7 +1517,7 @@ func file_muster_agent_v1_agent_service_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_muster_agent_v1_agent_service_proto_rawDesc), len(file_muster_agent_v1_agent_service_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   19,
+			NumMessages:   20,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -306,7 +306,9 @@ type ExchangeResponse struct {
 	// The schedule that this is for.
 	ReclaimFor string `protobuf:"bytes,4,opt,name=reclaim_for,json=reclaimFor,proto3" json:"reclaim_for,omitempty"`
 	// Those of its bunches that have been queued or have aged.
-	Ages          []*Age `protobuf:"bytes,5,rep,name=ages,proto3" json:"ages,omitempty"`
+	Ages []*Age `protobuf:"bytes,5,rep,name=ages,proto3" json:"ages,omitempty"`
+	// If set, runs of this priority wait on another replica, and this one starts none that is lower.
+	Floor         *int64 `protobuf:"varint,6,opt,name=floor,proto3,oneof" json:"floor,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -374,6 +376,13 @@ func (x *ExchangeResponse) GetAges() []*Age {
 		return x.Ages
 	}
 	return nil
+}
+
+func (x *ExchangeResponse) GetFloor() int64 {
+	if x != nil && x.Floor != nil {
+		return *x.Floor
+	}
+	return 0
 }
 
 // What time has done to a bunch.
@@ -589,15 +598,17 @@ const file_muster_arbiter_v1_arbiter_service_proto_rawDesc = "" +
 	"\x06pinned\x18\x05 \x01(\x03R\x06pinned\x12\x18\n" +
 	"\aleaving\x18\x06 \x01(\x03R\aleaving\x12 \n" +
 	"\vpreemptions\x18\a \x01(\x03R\vpreemptions\x12!\n" +
-	"\fpreempted_by\x18\b \x01(\tR\vpreemptedBy\"\xc9\x01\n" +
+	"\fpreempted_by\x18\b \x01(\tR\vpreemptedBy\"\xee\x01\n" +
 	"\x10ExchangeResponse\x12\x16\n" +
 	"\x06serial\x18\x01 \x01(\x04R\x06serial\x12\x14\n" +
 	"\x05share\x18\x02 \x01(\x03R\x05share\x12(\n" +
 	"\rreclaim_below\x18\x03 \x01(\x03H\x00R\freclaimBelow\x88\x01\x01\x12\x1f\n" +
 	"\vreclaim_for\x18\x04 \x01(\tR\n" +
 	"reclaimFor\x12*\n" +
-	"\x04ages\x18\x05 \x03(\v2\x16.muster.arbiter.v1.AgeR\x04agesB\x10\n" +
-	"\x0e_reclaim_below\"\x90\x01\n" +
+	"\x04ages\x18\x05 \x03(\v2\x16.muster.arbiter.v1.AgeR\x04ages\x12\x19\n" +
+	"\x05floor\x18\x06 \x01(\x03H\x01R\x05floor\x88\x01\x01B\x10\n" +
+	"\x0e_reclaim_belowB\b\n" +
+	"\x06_floor\"\x90\x01\n" +
 	"\x03Age\x12\x1a\n" +
 	"\bschedule\x18\x01 \x01(\x06R\bschedule\x12\x19\n" +
 	"\bround_ms\x18\x02 \x01(\x03R\aroundMs\x12\x1b\n" +

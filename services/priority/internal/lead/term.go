@@ -67,7 +67,7 @@ func (t *term) decide(now trigger.Instant) {
 	t.bunches = decision.Bunches
 	for id, l := range t.links {
 		grant, member := decision.Grants[id]
-		if !member || !l.owed && grant.Serial == l.sent.Serial && grant.Reclaim == nil && l.sent.Reclaim == nil {
+		if !member || !l.owed && grant.Serial == l.sent.Serial && same(grant.Reclaim, l.sent.Reclaim) && same(grant.Floor, l.sent.Floor) {
 			continue
 		}
 		select {
@@ -78,6 +78,8 @@ func (t *term) decide(now trigger.Instant) {
 		l.sent, l.owed = grant, false
 	}
 }
+
+func same[T comparable](a, b *T) bool { return a == b || a != nil && b != nil && *a == *b }
 
 // view is a copy of the bunches as the last decision left them.
 func (t *term) view() []*arbiter.Standing {

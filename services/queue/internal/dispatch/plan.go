@@ -44,6 +44,8 @@ type Plan struct {
 	Preempt []Preempt
 	Close   []Close
 	Save    []Save
+	// Probe is set if the node is to show that it is alive.
+	Probe bool
 	// Overdue is set if a run's lease has run out, so the node must say again what it holds.
 	Overdue bool
 	// Wake is when to plan again if nothing else happens, or Never.
@@ -73,8 +75,10 @@ func (q *Queue) Plan(now trigger.Instant) Plan {
 	if contends {
 		q.node.Pool.Lock()
 		defer q.node.Pool.Unlock()
+		q.lapse(now)
 		q.contend(now)
 		q.start(&plan, now)
+		q.probe(&plan, now)
 		q.stop(&plan, now)
 	}
 	return plan
@@ -127,7 +131,7 @@ func (q *Queue) stop(plan *Plan, now trigger.Instant) {
 		if l, run := q.lane(f.schedule), (Run{Schedule: f.schedule, Round: f.round}); l != nil && f.state == executing {
 			if cause, stops := l.stops(f.round); stops {
 				f.state, plan.Cancel = cancelling, append(plan.Cancel, Stop{run, cause})
-			} else if f.seat.State() >= arbiter.Leaving {
+			} else if f.seat.State() >= arbiter.Leaving && !f.lapsed {
 				f.state, f.mayYield, plan.Preempt = preempted, true, append(plan.Preempt, Preempt{run, f.seat.PreemptedBy()})
 			} else if now < l.End() {
 				plan.Wake = min(plan.Wake, l.End())

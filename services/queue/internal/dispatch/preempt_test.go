@@ -3,6 +3,7 @@ package dispatch
 import (
 	"testing"
 
+	"github.com/muster/muster/internal/arbiter"
 	"github.com/muster/muster/internal/ids"
 	"github.com/muster/muster/internal/trigger"
 )
@@ -68,15 +69,46 @@ func TestAResultThatCrossesAPreemptionStands(t *testing.T) {
 	}
 }
 
-func TestAClosedQueueLeavesNothingInThePool(t *testing.T) {
+func TestAClosedQueueHoldsItsBudgetForAMomentAndThenNothing(t *testing.T) {
 	r := new(Return)
 	q, _ := busy(t, r)
-	q.Set(liveAt(2, at(13, 1)), at(13, 1))
+	q.Set(*every(2, day, at(13, 1), 0), at(13, 1))
 	q.Plan(at(13, 1))
-	q.Close()
+	q.Close(at(13, 2))
 	q.Answer(1)
 	q.Settle(1)
-	if r.Node.Pool.Report(); !r.Node.Pool.Empty() {
-		t.Errorf("it still has %+v", r.Node.Pool.Report())
+	pool := r.Node.Pool
+	if pool.Preempt(at(13, 2), false); len(pool.Report().Demands) != 1 {
+		t.Errorf("it has %+v, want the run that executes", pool.Report())
+	}
+	pool.Preempt(at(13, 2).Add(arbiter.Disobedience), false)
+	if pool.Report(); !pool.Empty() {
+		t.Errorf("it still has %+v", pool.Report())
+	}
+}
+
+func TestOnlyANodeThatIgnoresAProbeLosesItsBudget(t *testing.T) {
+	r := new(Return)
+	q, _ := busy(t, r)
+	pool := r.Node.Pool
+	if q.Plan(at(13, 1)).Probe {
+		t.Error("it was probed while nothing waited")
+	}
+	pool.Rank(arbiter.Grant{Share: 1}, &arbiter.Policy{Default: new(arbiter.Group)}, at(13, 1))
+	other, _ := Resume([]Duty{*every(2, day, at(13, 1), 0)}, &Return{Node: &arbiter.Node{Pool: pool, Slots: 1, Wake: func() {}}}, at(13, 1))
+	other.Plan(at(13, 1))
+	for _, answers := range []bool{true, false} {
+		asked := q.Plan(map[bool]trigger.Instant{true: at(13, 2), false: at(13, 3)}[answers])
+		if answers {
+			q.Alive(asked.Wake - 1)
+		}
+		lapsed := q.Plan(asked.Wake)
+		if started := len(other.Plan(asked.Wake).Start) == 1; !asked.Probe || len(lapsed.Preempt) > 0 || started == answers {
+			t.Errorf("probed: %v; answered: %v; the other node started: %v; and then %+v", asked.Probe, answers, started, lapsed)
+		}
+	}
+	q.Alive(at(13, 4))
+	if plan := q.Plan(at(13, 4)); len(plan.Preempt) > 0 || !pool.Contended() {
+		t.Errorf("once it speaks again its run must count, and go on: %+v", plan)
 	}
 }

@@ -22,6 +22,8 @@ type Queue struct {
 	lanes   []lane // by schedule id
 	flights []flight
 	closed  bool
+	// heard is when the node last spoke or began to hold runs, and probed when it was asked to since.
+	heard, probed trigger.Instant
 }
 
 type flightState int
@@ -42,6 +44,8 @@ type flight struct {
 	seat     *arbiter.Run
 	// mayYield is set once the node may have been told to give it back.
 	mayYield bool
+	// lapsed is set while it holds no budget because the node is silent.
+	lapsed bool
 }
 
 // seats changes the node's part of the pool, and lets others have any budget that this frees.
@@ -56,8 +60,8 @@ func (q *Queue) seats(change func()) {
 }
 
 // Close takes the queue out of the pool. It makes no more plans, but a run may still be settled.
-func (q *Queue) Close() {
-	q.seats(q.node.Close)
+func (q *Queue) Close(now trigger.Instant) {
+	q.seats(func() { q.node.Close(now) })
 	q.closed = true
 }
 
@@ -69,6 +73,9 @@ func (q *Queue) flight(schedule ids.Schedule) *flight {
 }
 
 func (q *Queue) launch(schedule ids.Schedule, round trigger.Instant, seat *arbiter.Run, now trigger.Instant) *flight {
+	if len(q.flights) == 0 {
+		q.Alive(now)
+	}
 	lease := now.Add(leaseMargin)
 	if l := q.lane(schedule); l != nil {
 		l.busy, l.seat = true, nil
@@ -89,15 +96,19 @@ func (q *Queue) Heard(schedule ids.Schedule, round, now trigger.Instant) bool {
 	for i := range q.flights {
 		q.flights[i].lease = max(q.flights[i].lease, now.Add(leaseMargin))
 	}
+	q.Alive(now)
 	return true
 }
+
+// Alive notes that the node has spoken.
+func (q *Queue) Alive(now trigger.Instant) { q.heard, q.probed = now, 0 }
 
 // Answer notes that a schedule's run in flight has its result, and gives the cursor to store with
 // it. There is none once the schedule is gone.
 func (q *Queue) Answer(schedule ids.Schedule) (Cursor, bool) {
 	if f := q.flight(schedule); f != nil {
 		f.state = answered
-		q.seats(func() { q.node.Answered(f.seat) })
+		q.seats(func() { q.node.Release(f.seat) })
 	}
 	if l := q.lane(schedule); l != nil {
 		l.unsaved = false

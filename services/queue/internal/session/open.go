@@ -212,7 +212,7 @@ func (s *session) release(ctx context.Context) error {
 	s.mu.Lock()
 	s.claimed.EndedByServer = s.endedBy != byNode || s.hub.Replica.ToBlame(trigger.Instant(s.claimed.GetStartedMs()), now)
 	if s.queue != nil {
-		s.queue.Close()
+		s.queue.Close(now)
 		for _, id := range s.queue.Unanswered() {
 			s.claimed.Unanswered = append(s.claimed.Unanswered, uint64(id))
 		}

@@ -28,6 +28,11 @@ func (s *session) receive(ctx context.Context) {
 				err = s.chunk(ctx, kind.Chunk)
 			case *agentv1.ConnectRequest_Yield:
 				err = s.yield(kind.Yield.GetRun())
+			case *agentv1.ConnectRequest_Alive:
+				s.mu.Lock()
+				s.queue.Alive(trigger.At(time.Now()))
+				s.mu.Unlock()
+				s.poke()
 			case *agentv1.ConnectRequest_Hello:
 				err = errProtocol("a session has one hello")
 			default: // from a newer agent

@@ -154,7 +154,7 @@ func (s *session) step(ctx context.Context, now trigger.Instant) (next step, end
 	if err := cmp.Or(s.compose(ctx, &plan, now), s.record(&plan, &next, now)); err != nil {
 		return next, true, err
 	}
-	if s.outbox.Welcome != nil || len(s.outbox.Acks)+len(s.outbox.Cancels)+len(s.outbox.Tasks) > 0 {
+	if s.outbox.Probe = plan.Probe; plan.Probe || s.outbox.Welcome != nil || len(s.outbox.Acks)+len(s.outbox.Cancels)+len(s.outbox.Tasks) > 0 {
 		next.message, s.outbox = s.outbox, new(agentv1.ConnectResponse)
 	}
 	return next, false, nil

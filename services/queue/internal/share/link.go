@@ -18,6 +18,7 @@ func (k *Keeper) stayLinked(ctx context.Context) {
 		k.Pool.Lock()
 		lost := k.linked
 		k.reports, k.linked = nil, false
+		k.apply(arbiter.Grant{Share: k.Pool.Grant().Share}) // all else in a grant holds only for its stream
 		k.Pool.Unlock()
 		if lost && ctx.Err() == nil {
 			k.log.Warn("lost the arbiter, and going on within the last share", "error", err)
@@ -43,7 +44,6 @@ func (k *Keeper) exchange(ctx context.Context) error {
 	}
 	reports := make(chan arbiter.Report, 1)
 	k.Pool.Lock()
-	k.apply(arbiter.Grant{Share: k.Pool.Grant().Share}) // the serials of another stream mean nothing here
 	k.reports = reports
 	reports <- k.Pool.Report()
 	k.Pool.Unlock()
