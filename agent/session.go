@@ -12,6 +12,7 @@ import (
 	"github.com/muster/muster/internal/ids"
 	"github.com/muster/muster/internal/nodelink"
 	"github.com/muster/muster/internal/version"
+	"github.com/muster/muster/internal/wake"
 )
 
 // session connects once and works until the stream breaks. Runs that it starts last as long as ctx.
@@ -48,7 +49,7 @@ func (a *agent) session(ctx context.Context) (welcomed bool, err error) {
 	}}}); err != nil && !errors.Is(err, io.EOF) {
 		return false, err
 	}
-	probed := make(chan struct{}, 1)
+	probed := wake.New()
 	for {
 		message, err := stream.Recv()
 		if err != nil {
@@ -57,8 +58,8 @@ func (a *agent) session(ctx context.Context) (welcomed bool, err error) {
 		if err := a.apply(ctx, message); err != nil {
 			return welcomed, err
 		}
-		if message.GetProbe() && len(probed) == 0 {
-			probed <- struct{}{}
+		if message.GetProbe() {
+			probed.Send()
 		}
 		if !welcomed {
 			welcomed = true
@@ -88,7 +89,7 @@ func (a *agent) apply(ctx context.Context, message *agentv1.ConnectResponse) err
 }
 
 // sendResults takes turns between results, a message at a time, so a large one delays no small one.
-func (a *agent) sendResults(ctx context.Context, stream agentv1.AgentService_ConnectClient, probed <-chan struct{}) {
+func (a *agent) sendResults(ctx context.Context, stream agentv1.AgentService_ConnectClient, probed wake.Signal) {
 	var results [][]*agentv1.ConnectRequest
 	for {
 		unsent, yields := a.runner.Unsent()

@@ -20,6 +20,7 @@ import (
 	schedulev1 "github.com/muster/muster/gen/muster/schedule/v1"
 	"github.com/muster/muster/internal/nodelink"
 	"github.com/muster/muster/internal/retry"
+	"github.com/muster/muster/internal/wake"
 )
 
 const (
@@ -39,7 +40,7 @@ type queryProgress struct {
 	query    *schedulev1.Schedule
 	deadline time.Time
 	terminal bool
-	allHeard chan struct{}
+	allHeard wake.Signal
 
 	mu sync.Mutex
 	// count is the last one from before the deadline, after which the server closes the runs.
@@ -54,7 +55,7 @@ type queryProgress struct {
 func newQueryProgress(c *call, query *schedulev1.Schedule) *queryProgress {
 	return &queryProgress{
 		call: c, query: query, deadline: time.Now().Add(query.GetTimeout().AsDuration()), told: time.Now(),
-		terminal: term.IsTerminal(int(os.Stderr.Fd())), allHeard: make(chan struct{}, 1), names: map[string]bool{},
+		terminal: term.IsTerminal(int(os.Stderr.Fd())), allHeard: wake.New(), names: map[string]bool{},
 	}
 }
 
@@ -76,10 +77,7 @@ func (p *queryProgress) note(run *resultsv1.Run) (enough bool) {
 	}
 	p.heard, p.names[run.GetNode()], p.runHasRows, p.runFailed = p.heard+1, true, false, false
 	if p.unheard() == 0 {
-		select {
-		case p.allHeard <- struct{}{}:
-		default:
-		}
+		p.allHeard.Send()
 	}
 	return false
 }

@@ -21,6 +21,7 @@ import (
 	runv1 "github.com/muster/muster/gen/muster/run/v1"
 	"github.com/muster/muster/internal/ids"
 	"github.com/muster/muster/internal/nodelink"
+	"github.com/muster/muster/internal/wake"
 )
 
 // Config is what a runner needs.
@@ -36,7 +37,7 @@ type Config struct {
 type Runner struct {
 	Config
 	// Answered gets a value when Unsent may have more.
-	Answered chan struct{}
+	Answered wake.Signal
 
 	suspects *semaphore.Weighted
 	working  sync.WaitGroup
@@ -64,7 +65,7 @@ func Open(config Config) (*Runner, error) {
 	if err != nil {
 		return nil, err
 	}
-	r := &Runner{Config: config, Answered: make(chan struct{}, 1), suspects: semaphore.NewWeighted(1), runs: map[ids.Schedule]*run{}}
+	r := &Runner{Config: config, Answered: wake.New(), suspects: semaphore.NewWeighted(1), runs: map[ids.Schedule]*run{}}
 	for id, note := range notes {
 		if note.GetStage() == devicev1.Note_STAGE_EXECUTING {
 			note.Stage, note.Deaths = devicev1.Note_STAGE_UNSPECIFIED, note.GetDeaths()+1
@@ -130,10 +131,7 @@ func (r *Runner) Start(ctx context.Context, task *agentv1.Task) bool {
 		started.note, started.cancel = note, nil
 		started.unreported = note.GetStage() == devicev1.Note_STAGE_ANSWERED || errors.Is(context.Cause(ctx), errPreempted)
 		r.mu.Unlock()
-		select {
-		case r.Answered <- struct{}{}:
-		default:
-		}
+		r.Answered.Send()
 	})
 	return true
 }

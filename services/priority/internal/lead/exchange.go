@@ -85,10 +85,7 @@ func (t *term) report(id arbiter.Replica, own *link, message *arbiterv1.Exchange
 	}
 	t.arbiter.Report(id, report, trigger.At(time.Now()))
 	own.owed = true
-	select {
-	case t.stirred <- struct{}{}:
-	default:
-	}
+	t.stirred.Send()
 }
 
 func (t *term) leave(id arbiter.Replica, own *link) {

@@ -8,6 +8,7 @@ import (
 	"github.com/muster/muster/internal/arbiter"
 	"github.com/muster/muster/internal/retry"
 	"github.com/muster/muster/internal/trigger"
+	"github.com/muster/muster/internal/wake"
 )
 
 // The time between two decisions: the least, and the most if no replica reports.
@@ -21,7 +22,7 @@ type term struct {
 	over    context.Context
 	end     func() // and wait for its goroutine
 	policy  func() *arbiter.Policy
-	stirred chan struct{}
+	stirred wake.Signal
 
 	mu      sync.Mutex
 	arbiter *arbiter.Arbiter
@@ -42,7 +43,7 @@ func begin(ctx context.Context, known []*arbiter.Standing, policy func() *arbite
 	over, cancel := context.WithCancel(ctx)
 	var deciding sync.WaitGroup
 	t := &term{
-		over: over, end: func() { cancel(); deciding.Wait() }, policy: policy, stirred: make(chan struct{}, 1),
+		over: over, end: func() { cancel(); deciding.Wait() }, policy: policy, stirred: wake.New(),
 		arbiter: arbiter.New(known, trigger.At(time.Now())), links: map[arbiter.Replica]*link{}, bunches: known,
 	}
 	deciding.Go(func() {

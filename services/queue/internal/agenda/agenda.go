@@ -18,6 +18,7 @@ import (
 	"github.com/muster/muster/internal/ids"
 	"github.com/muster/muster/internal/retry"
 	"github.com/muster/muster/internal/trigger"
+	"github.com/muster/muster/internal/wake"
 )
 
 // Sweeps is the progress of each sweep. That of a schedule's end stands under its uid.
@@ -43,7 +44,7 @@ func (a *Agenda) Item(id ids.Schedule) *Item {
 type Keeper struct {
 	Catalog *catalog.Catalog
 	current atomic.Pointer[Agenda]
-	poked   chan struct{}
+	poked   wake.Signal
 
 	mu    sync.Mutex
 	open  map[ids.Schedule]*Item
@@ -53,7 +54,7 @@ type Keeper struct {
 
 // NewKeeper builds the first agenda.
 func NewKeeper(c *catalog.Catalog, sweeps *Sweeps) (*Keeper, error) {
-	k := &Keeper{Catalog: c, poked: make(chan struct{}, 1), open: map[ids.Schedule]*Item{}, swept: map[ids.Schedule]bool{}}
+	k := &Keeper{Catalog: c, poked: wake.New(), open: map[ids.Schedule]*Item{}, swept: map[ids.Schedule]bool{}}
 	k.current.Store(&Agenda{Outdated: make(chan struct{})})
 	err := sweeps.Observe(k.noteSweep)
 	c.Watch(k.noteSchedule)
@@ -92,10 +93,7 @@ func (k *Keeper) set(id ids.Schedule, item *Item) {
 	if k.open[id], k.stale = item, true; item == nil {
 		delete(k.open, id)
 	}
-	select {
-	case k.poked <- struct{}{}:
-	default:
-	}
+	k.poked.Send()
 }
 
 func (k *Keeper) publish() *Agenda {

@@ -81,8 +81,8 @@ func Label(set map[string]string, remove []string) Edit {
 			}
 		}
 		if len(undo.GetAdded())+len(undo.GetFormer()) > 0 {
-			kept := node.GetChanges().GetRelabels()
-			node.Changes.Relabels = append(kept[max(0, len(kept)+1-keptRelabels):], undo)
+			relabels := append(node.GetChanges().GetRelabels(), undo)
+			node.Changes.Relabels = relabels[max(0, len(relabels)-keptRelabels):]
 			leave(node, now)
 		}
 		return nil

@@ -17,6 +17,7 @@ import (
 	"github.com/muster/muster/internal/fleet"
 	"github.com/muster/muster/internal/ids"
 	"github.com/muster/muster/internal/trigger"
+	"github.com/muster/muster/internal/wake"
 	"github.com/muster/muster/services/queue/internal/agenda"
 	"github.com/muster/muster/services/queue/internal/commit"
 	"github.com/muster/muster/services/queue/internal/dispatch"
@@ -54,7 +55,7 @@ type session struct {
 	name    string
 	fence   store.Fence
 	claimed *queuev1.Session // nil until the node is claimed
-	wake    chan struct{}
+	wake    wake.Signal
 	left    chan struct{}
 	uploads uploads // only receive touches it
 
@@ -81,7 +82,7 @@ func newSession(hub *Hub, node *nodev1.Node, stream agentv1.AgentService_Connect
 		node:   commit.NodeOf(node),
 		newest: node,
 		fence:  store.Fence(rand.Uint64()),
-		wake:   make(chan struct{}, 1),
+		wake:   wake.New(),
 		left:   make(chan struct{}),
 		outbox: new(agentv1.ConnectResponse),
 	}
@@ -89,10 +90,7 @@ func newSession(hub *Hub, node *nodev1.Node, stream agentv1.AgentService_Connect
 
 // poke makes serve look at the session again. It never blocks.
 func (s *session) poke() {
-	select {
-	case s.wake <- struct{}{}:
-	default:
-	}
+	s.wake.Send()
 }
 
 // end makes serve return. The first cause stands.

@@ -79,7 +79,7 @@ func (k *Keeper) take(grant arbiter.Grant) {
 	k.Pool.Lock()
 	defer k.Pool.Unlock()
 	if grant.Share < k.Pool.Grant().Share {
-		k.stir() // another replica gets the difference only once the arbiter knows that it is free
+		k.stirred.Send() // another replica gets the difference only once the arbiter knows that it is free
 	}
 	k.linked, k.patience = true, time.Now().Add(laterWait)
 	k.apply(grant)

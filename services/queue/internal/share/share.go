@@ -14,6 +14,7 @@ import (
 	"github.com/muster/muster/internal/priorities"
 	"github.com/muster/muster/internal/retry"
 	"github.com/muster/muster/internal/trigger"
+	"github.com/muster/muster/internal/wake"
 	"github.com/muster/muster/services/queue/internal/presence"
 )
 
@@ -46,7 +47,7 @@ type Keeper struct {
 	priorities *priorities.Published
 	replica    *presence.Replica
 	log        *slog.Logger
-	stirred    chan struct{}
+	stirred    wake.Signal
 
 	// These are under the pool's lock. reports is nil while there is no stream, and linked is set
 	// once that has brought a grant.
@@ -58,16 +59,9 @@ type Keeper struct {
 
 // NewKeeper makes a keeper, whose pool starts nothing until Run runs.
 func NewKeeper(api arbiterv1.ArbiterServiceClient, published *priorities.Published, replica *presence.Replica, log *slog.Logger) *Keeper {
-	k := &Keeper{api: api, priorities: published, replica: replica, log: log, stirred: make(chan struct{}, 1), patience: time.Now().Add(firstWait)}
-	k.Pool = arbiter.NewPool(published.Policy(), trigger.At(time.Now()), k.stir)
+	k := &Keeper{api: api, priorities: published, replica: replica, log: log, stirred: wake.New(), patience: time.Now().Add(firstWait)}
+	k.Pool = arbiter.NewPool(published.Policy(), trigger.At(time.Now()), k.stirred.Send)
 	return k
-}
-
-func (k *Keeper) stir() {
-	select {
-	case k.stirred <- struct{}{}:
-	default:
-	}
 }
 
 // Run works until ctx ends.
@@ -131,7 +125,7 @@ func (k *Keeper) fallBack(ctx context.Context) {
 			share := max(1, k.priorities.Policy().Budget/int64(1+len(survey.Peers())))
 			k.log.Warn("no arbiter has answered, so this replica takes an even share of the budget: is the priority service running?", "share", share)
 			k.apply(arbiter.Grant{Share: share})
-			k.stir()
+			k.stirred.Send()
 		}
 		k.Pool.Unlock()
 	}

@@ -11,6 +11,7 @@ import (
 	nodev1 "github.com/muster/muster/gen/muster/node/v1"
 	"github.com/muster/muster/internal/ids"
 	"github.com/muster/muster/internal/retry"
+	"github.com/muster/muster/internal/wake"
 	"github.com/muster/muster/services/queue/internal/roster"
 	"github.com/muster/muster/services/queue/internal/waiting"
 )
@@ -21,16 +22,13 @@ const nodesAtOnce = 100
 // RunNodes sweeps for the nodes that were relabelled or retired, until ctx ends.
 func (s *Sweeper) RunNodes(ctx context.Context) error {
 	var mu sync.Mutex
-	marked, found := map[string]*nodev1.Node{}, make(chan struct{}, 1)
+	marked, found := map[string]*nodev1.Node{}, wake.New()
 	if err := s.Fleet.Observe(func(id string, _, record *nodev1.Node) error {
 		mu.Lock()
 		defer mu.Unlock()
 		if delete(marked, id); record.GetChanges().GetUnsweptMs() != 0 {
 			marked[id] = record
-			select {
-			case found <- struct{}{}:
-			default:
-			}
+			found.Send()
 		}
 		return nil
 	}); err != nil {

@@ -49,7 +49,7 @@ func (r *Router) Add(ctx context.Context, d history.Destination, dryRun bool) (h
 	if err := file.Append(func(io.Writer) error { return nil }); err != nil {
 		return d, apierr.Invalid("INVALID_DESTINATION", "the server cannot write the file: %v", err)
 	}
-	defer r.poke()
+	defer r.changed.Send()
 	added, err := r.history.AddDestination(ctx, d)
 	if err == nil && !added {
 		err = exists
@@ -59,7 +59,7 @@ func (r *Router) Add(ctx context.Context, d history.Destination, dryRun bool) (h
 
 // Remove forgets a destination. A batch that is being written is finished.
 func (r *Router) Remove(ctx context.Context, name string) error {
-	defer r.poke()
+	defer r.changed.Send()
 	return r.history.DeleteDestination(ctx, name)
 }
 

@@ -11,6 +11,7 @@ import (
 
 	"github.com/muster/muster/internal/retry"
 	"github.com/muster/muster/internal/telemetry"
+	"github.com/muster/muster/internal/wake"
 	"github.com/muster/muster/services/results/internal/filesink"
 	"github.com/muster/muster/services/results/internal/history"
 )
@@ -23,20 +24,13 @@ type Router struct {
 	history *history.History
 	folder  filesink.Folder
 	log     *slog.Logger
-	changed chan struct{}
+	changed wake.Signal
 	adding  sync.Mutex
 }
 
 // New makes a router.
 func New(h *history.History, folder filesink.Folder, log *slog.Logger) *Router {
-	return &Router{history: h, folder: folder, log: log, changed: make(chan struct{}, 1)}
-}
-
-func (r *Router) poke() {
-	select {
-	case r.changed <- struct{}{}:
-	default:
-	}
+	return &Router{history: h, folder: folder, log: log, changed: wake.New()}
 }
 
 // Run delivers until ctx ends, and waits for the writes in progress.

@@ -14,6 +14,7 @@ import (
 	"github.com/muster/muster/internal/catalog"
 	"github.com/muster/muster/internal/ids"
 	"github.com/muster/muster/internal/trigger"
+	"github.com/muster/muster/internal/wake"
 	"github.com/muster/muster/internal/zones"
 	"github.com/muster/muster/services/scheduler/internal/rollout"
 	"github.com/muster/muster/services/scheduler/internal/spec"
@@ -31,16 +32,13 @@ const (
 // roll looks at each rollout that is under way, again and again until ctx ends.
 func (t *Tender) roll(ctx context.Context) {
 	var mu sync.Mutex
-	due, poked := map[ids.Schedule]time.Time{}, make(chan struct{}, 1)
+	due, poked := map[ids.Schedule]time.Time{}, wake.New()
 	t.Catalog.Watch(func(id ids.Schedule, s *catalog.Schedule) {
 		if rolling(s) {
 			mu.Lock()
 			due[id] = time.Time{}
 			mu.Unlock()
-			select {
-			case poked <- struct{}{}:
-			default:
-			}
+			poked.Send()
 		}
 	})
 	for ctx.Err() == nil {
