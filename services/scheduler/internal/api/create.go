@@ -24,6 +24,8 @@ func (s *Schedules) CreateSchedule(ctx context.Context, req *schedulev1.CreateSc
 	asked, owner := req.GetSchedule(), access.Caller(ctx).Name
 	// The uid derives from the request, so a repeated request finds the schedule that it made.
 	id := ids.Derive[ids.Schedule](owner, asked.GetName(), cmp.Or(req.GetRequestId(), rand.Text()))
+	// Asked first, since the queue is at its busiest just after, and the start should not be in the past.
+	warnings := s.warnings(ctx, asked)
 	wanted, err := spec.New(asked, id, owner, trigger.At(time.Now()))
 	if err != nil {
 		return nil, err
@@ -59,7 +61,7 @@ func (s *Schedules) CreateSchedule(ctx context.Context, req *schedulev1.CreateSc
 		s.Log.InfoContext(ctx, "schedule created", "schedule", result.GetName(), "uid", result.GetUid(), "user", owner)
 	}
 	shown, err := show(result)
-	return &schedulev1.CreateScheduleResponse{Schedule: shown, Warnings: s.warnings(ctx, result)}, err
+	return &schedulev1.CreateScheduleResponse{Schedule: shown, Warnings: warnings}, err
 }
 
 // earlier is the schedule that an earlier try of the same request stored, or nil.

@@ -47,6 +47,10 @@ func (s *Schedules) checkUnnamed(ctx context.Context, name string) error {
 
 // warnings says so if a schedule's target is known to match no node.
 func (s *Schedules) warnings(ctx context.Context, schedule *schedulev1.Schedule) []string {
+	aim, err := catalog.ParseTarget(schedule.GetTarget())
+	if err != nil {
+		return nil // the schedule is refused for that
+	}
 	ctx, cancel := context.WithTimeout(ctx, adviceTimeout)
 	defer cancel()
 	req := &nodev1.ListNodesRequest{Target: schedule.GetTarget(), PageSize: 1}
@@ -57,6 +61,5 @@ func (s *Schedules) warnings(ctx context.Context, schedule *schedulev1.Schedule)
 		}
 		req.PageToken = page.GetNextPageToken()
 	}
-	aim, _ := catalog.ParseTarget(schedule.GetTarget()) // it was checked
 	return []string{aim.NoMatch()}
 }
