@@ -212,3 +212,14 @@ func TestSplayGivesEachNodeAFixedOffset(t *testing.T) {
 		t.Errorf("four nodes share the offset %v", offsets)
 	}
 }
+
+func TestAZoneThatCannotApplyIsNotDroppedInSilence(t *testing.T) {
+	begin(t)
+	admin := rig.StartServer(t, programs).Admin
+	admin.Command("schedule", "create", "--sql", trivialSQL, "--daily", "09:00", "--zone", "node", "--start", "2099-03-01 13:00").Refused(t, "needs an offset")
+	admin.Create("relative", trivialSQL, "--daily", "09:00", "--zone", "node", "--start", "+1h")
+	create := rig.NewProcess(t, "create", admin.Command("schedule", "create", "--sql", trivialSQL, "--every", "1h", "--zone", "Asia/Tokyo"))
+	create.Start()
+	checkEqual(t, "the status", create.Wait().ExitCode(), 0)
+	checkSays(t, create.Stderr(), "--zone has no effect")
+}

@@ -89,6 +89,17 @@ func TestCtrlCStopsAQueryOnTheNodes(t *testing.T) {
 	rollCall(admin, now(), stuck) // which needs its only slot
 }
 
+func TestAQuerySaysThatSomeoneElseCancelledIt(t *testing.T) {
+	begin(t)
+	admin := rig.StartServer(t, programs).Admin
+	admin.Agent("quick")
+	admin.Agent("stuck").Put("stall")
+	query := startQuery(t, admin, stallingSQL, "--timeout", "1h", "--wait-offline", "1d")
+	admin.Do("schedule", "delete", awaitPrinted(t, query, 1)[0].Schedule)
+	checkEqual(t, "the status", query.Wait().ExitCode(), 1)
+	checkSays(t, query.Stderr(), "1 of 2 nodes answered", "someone else cancelled")
+}
+
 func TestAQueryEndsAtItsTimeout(t *testing.T) {
 	begin(t)
 	server := rig.StartServer(t, programs)

@@ -12,6 +12,8 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 
 	resultsv1 "github.com/muster/muster/gen/muster/results/v1"
 	schedulev1 "github.com/muster/muster/gen/muster/schedule/v1"
@@ -82,13 +84,15 @@ func (c *call) followQuery(ctx context.Context, query *schedulev1.Schedule) erro
 		err = errors.New("the output was closed before all results were printed")
 	}
 
-	interrupted, queued := ctx.Err() != nil, query.GetLive().GetWaitsForOffline() && ctx.Err() == nil
+	interrupted, queued := ctx.Err() != nil, query.GetLive().GetWaitsForOffline() && ctx.Err() == nil && !progress.closed
 	progress.account(queued)
 	// Nobody would see what a node answers from here on. One that is out of time is left to expire.
 	if !queued && (interrupted || !progress.overdue()) {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), endTimeout)
 		defer cancel()
-		if _, endErr := c.schedules().DeleteSchedule(ctx, &schedulev1.DeleteScheduleRequest{Name: query.GetUid()}); endErr != nil {
+		if _, endErr := c.schedules().DeleteSchedule(ctx, &schedulev1.DeleteScheduleRequest{Name: query.GetUid()}); status.Code(endErr) == codes.NotFound {
+			return errors.New("someone else cancelled the query")
+		} else if endErr != nil {
 			c.notef("Cannot cancel the query, so nodes may still run it until %s: %v", *instant(query.GetEndTime()), c.explain(endErr))
 		} else if interrupted {
 			return errors.New("interrupted: the query is cancelled on the nodes")

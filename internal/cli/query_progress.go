@@ -41,6 +41,8 @@ type queryProgress struct {
 	deadline time.Time
 	terminal bool
 	allHeard wake.Signal
+	// closed is set by await if the server is through with the query.
+	closed bool
 
 	mu sync.Mutex
 	// count is the last one from before the deadline, after which the server closes the runs.
@@ -114,7 +116,7 @@ func (p *queryProgress) await(ctx context.Context) (printed bool) {
 		done := p.count != nil && p.unheard() == 0 && (p.count.GetOffline() <= first.GetOffline() || time.Since(settled) > returnWait)
 		p.show()
 		p.mu.Unlock()
-		if done || count.GetClosed() { // someone else may have cancelled it
+		if p.closed = count.GetClosed(); done || p.closed { // someone else may have cancelled it
 			return done
 		}
 		p.idle(ctx, max(countEvery, 5*time.Since(started)))
@@ -167,7 +169,7 @@ func (p *queryProgress) place(ctx context.Context) string {
 	defer cancel()
 	explained, _ := priorityv1.NewPriorityServiceClient(p.conn).ExplainPriority(ctx, &priorityv1.ExplainPriorityRequest{Schedule: p.query.GetUid()})
 	if bunch := explained.GetBunch(); bunch.GetState() == priorityv1.Bunch_STATE_QUEUED {
-		return fmt.Sprintf("; queued at place %d with priority %d", bunch.GetPlace(), bunch.GetPriority())
+		return fmt.Sprintf("queued at place %d with priority %d; ", bunch.GetPlace(), bunch.GetPriority())
 	}
 	return ""
 }
@@ -179,8 +181,12 @@ func (p *queryProgress) line() string {
 
 // show and hide need p.mu.
 func (p *queryProgress) show() {
-	line := fmt.Sprintf("%s; %d to come, %d offline%s", p.line(), p.unheard(), p.count.GetOffline(), p.queued)
+	line := fmt.Sprintf("%s%s; %d to come, %d offline", p.queued, p.line(), p.unheard(), p.count.GetOffline())
 	if p.terminal {
+		// A line that wraps could not be erased.
+		if width, _, err := term.GetSize(int(os.Stderr.Fd())); err == nil && width > 0 {
+			line = line[:min(len(line), width-1)]
+		}
 		p.PrintErr("\r\x1b[K", line)
 		p.showing = true
 	} else if time.Since(p.told) > logEvery {

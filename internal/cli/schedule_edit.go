@@ -10,6 +10,7 @@ import (
 
 	schedulev1 "github.com/muster/muster/gen/muster/schedule/v1"
 	"github.com/muster/muster/internal/command"
+	"github.com/muster/muster/internal/timing"
 )
 
 func (c *call) schedules() schedulev1.ScheduleServiceClient {
@@ -34,9 +35,12 @@ type stored interface {
 	GetWarnings() []string
 }
 
-func (c *call) printStored(response stored, dryRun bool) error {
+func (c *call) printStored(response stored, f *scheduleFlags) error {
+	if when := f.when; when.form.Zone != "" && when.at+when.start == "" && !timing.IsCalendar(response.GetSchedule().GetTrigger()) {
+		c.warn([]string{"--zone has no effect, since only daily, weekly, monthly and cron triggers have one"})
+	}
 	c.warn(response.GetWarnings())
-	c.noteDryRun(dryRun)
+	c.noteDryRun(f.dryRun)
 	return c.printOne(viewSchedule(response.GetSchedule()))
 }
 
@@ -64,7 +68,7 @@ func scheduleCreateCommand(client *client) *cobra.Command {
 			if err != nil {
 				return err
 			}
-			return c.printStored(created, f.dryRun)
+			return c.printStored(created, &f)
 		}),
 	}
 	f.add(cmd.Flags())
@@ -97,7 +101,7 @@ func scheduleUpdateCommand(client *client) *cobra.Command {
 			if err != nil {
 				return err
 			}
-			return c.printStored(updated, f.dryRun)
+			return c.printStored(updated, &f)
 		}),
 	}
 	f.add(cmd.Flags())

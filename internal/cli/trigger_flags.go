@@ -83,6 +83,9 @@ func (f *triggerFlags) startTime(now time.Time) (*time.Time, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", flag, err)
 	}
+	if other, _ := command.ParseTime(written, now.In(time.FixedZone("", 1))); f.elsewhere() && !other.Equal(start) {
+		return nil, fmt.Errorf("--start is one moment for all nodes, so with the zone %s it needs an offset, as in 2027-03-01T13:00:00Z", f.form.Zone)
+	}
 	return &start, nil
 }
 

@@ -240,13 +240,28 @@ func TestANodeThatFliesWestRunsNoPastRoundThatItHasRun(t *testing.T) {
 		n := newNode(at(0, 0), s)
 		n.stay(c.leaves)
 		n.asleep(c.arrives)
-		n.change(s, func() { s.Rounds = duty(1, daily(t, "14:00"), at(0, 0), trigger.Never).Rounds })
-		n.queue.Travel(1, 6*time.Hour, n.now)
+		s.Rounds = duty(1, daily(t, "14:00"), at(0, 0), trigger.Never).Rounds
+		n.queue.Travel(n.own(s), 6*time.Hour, n.now)
 		n.stay(at(20, 0))
 		n.offline(at(21, 0))
 		n.stay(at(39, 0))
 		expectTimes(t, n, c.want...)
 	}
+}
+
+func TestANodeThatFliesWestStillOwesWhatItSleptThrough(t *testing.T) {
+	hourly, err := trigger.ParseCron("@hourly")
+	if err != nil {
+		t.Fatal(err)
+	}
+	s := duty(1, hourly.In(time.UTC), at(8, 0), trigger.Never)
+	n := newNode(at(0, 0), s)
+	n.stay(at(8, 30))
+	n.asleep(at(11, 30))
+	n.queue.Travel(n.own(s), 6*time.Hour, n.now)
+	n.stay(at(12, 1))
+	expectTimes(t, n, at(8, 0), at(11, 30), at(12, 0))
+	expectMissed(t, n, 0, 2, 0)
 }
 
 func TestADeletionFromAClockThatIsAheadStartsNothing(t *testing.T) {

@@ -92,14 +92,23 @@ func (q *Queue) Set(d Duty, now trigger.Instant) {
 	l.place(l.cursor)
 }
 
-// Travel follows the Set that moves a schedule's rounds to a zone so much further west. Those that
-// are past there count as run if the node has run them where it came from.
-func (q *Queue) Travel(id ids.Schedule, west time.Duration, now trigger.Instant) {
-	l := q.lane(id)
+// Travel is the Set that moves a schedule's rounds to a zone so much further west. Those that are
+// past there count as run if the node has run them where it came from, and what it owed it still owes.
+func (q *Queue) Travel(d Duty, west time.Duration, now trigger.Instant) {
+	var owed Run
+	var owes bool
+	if l := q.lane(d.ID); l != nil {
+		owed, owes = l.Owed(l.cursor, now)
+	}
+	q.Set(d, now)
+	l := q.lane(d.ID)
 	if l == nil || !l.Targeted() {
 		return
 	}
 	carried := min(l.cursor.Round.Add(west), now.Add(-l.Splay), l.Rounds.RequestedAfter(l.cursor.Round)-1)
+	if there, ok := l.Owed(l.cursor, now); owes && ok {
+		carried = min(carried, l.Rounds.Back(there.Round, owed.Missed)-1)
+	}
 	l.cursor.Round, l.unsaved = max(l.cursor.Round, carried), true
 	if owed, owes := l.Owed(l.cursor, now); owes && l.CatchUp == Skip && now.Sub(owed.Due) > Grace {
 		l.cursor.Skipped = owed.Round

@@ -89,7 +89,7 @@ func (q *Queue) contend(now trigger.Instant) {
 	for i := range q.lanes {
 		l := &q.lanes[i]
 		// A deletion or a change of target counts at once, even if its time is ahead of this clock.
-		switch ready := !l.busy && l.due <= now && now < l.End() && l.Cause() == Ended; {
+		switch ready := !l.busy && l.due <= now && now < l.End() && l.Cause() == Ended && !q.silent(now); {
 		case ready && l.seat == nil:
 			// It keeps this seat when later rounds come, or a frequent schedule could never age.
 			owed, _ := l.Owed(l.cursor, now)

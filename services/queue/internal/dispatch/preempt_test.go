@@ -112,3 +112,20 @@ func TestOnlyANodeThatIgnoresAProbeLosesItsBudget(t *testing.T) {
 		t.Errorf("once it speaks again its run must count, and go on: %+v", plan)
 	}
 }
+
+func TestANodeIsProbedForAnotherReplicasSakeAndGetsNothingWhileSilent(t *testing.T) {
+	r := new(Return)
+	q, _ := busy(t, r)
+	r.Node.Slots = 2
+	r.Node.Pool.Rank(arbiter.Grant{Share: 1, Floor: new(int64(0))}, &arbiter.Policy{Default: new(arbiter.Group)}, at(13, 1))
+	if !q.Plan(at(13, 1)).Probe {
+		t.Fatal("it was not probed")
+	}
+	if q.Set(*every(2, day, at(13, 2), 0), at(13, 2)); len(q.Plan(at(13, 2)).Start) != 0 {
+		t.Error("a silent node was given a run")
+	}
+	r.Node.Pool.Rank(arbiter.Grant{Share: 2}, &arbiter.Policy{Default: new(arbiter.Group)}, at(13, 3))
+	if q.Alive(at(13, 3)); len(q.Plan(at(13, 3)).Start) != 1 {
+		t.Error("it got nothing once it spoke")
+	}
+}

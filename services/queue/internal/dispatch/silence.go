@@ -15,7 +15,7 @@ func (q *Queue) probe(plan *Plan, now trigger.Instant) {
 	if !q.node.Yields || !slices.ContainsFunc(q.flights, func(f flight) bool { return f.state != answered }) {
 		return
 	}
-	if q.probed == 0 && now.Sub(q.heard) >= arbiter.Disobedience && q.node.Pool.Contended() {
+	if q.probed == 0 && now.Sub(q.heard) >= arbiter.Disobedience && (q.node.Pool.Contended() || q.node.Pool.Grant().Floor != nil) {
 		q.probed, plan.Probe = now, true
 	}
 	next := max(q.heard, q.probed).Add(arbiter.Disobedience)
@@ -25,10 +25,14 @@ func (q *Queue) probe(plan *Plan, now trigger.Instant) {
 	plan.Wake = min(plan.Wake, next)
 }
 
+func (q *Queue) silent(now trigger.Instant) bool {
+	return q.probed != 0 && now.Sub(q.probed) >= arbiter.Disobedience
+}
+
 // lapse frees the budget of a node that has left a probe unanswered, and counts it again once the
 // node has spoken.
 func (q *Queue) lapse(now trigger.Instant) {
-	silent := q.probed != 0 && now.Sub(q.probed) >= arbiter.Disobedience
+	silent := q.silent(now)
 	for i := range q.flights {
 		f := &q.flights[i]
 		if state := f.seat.State(); silent && (state == arbiter.Running || state == arbiter.Pinned) {

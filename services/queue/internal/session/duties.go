@@ -54,11 +54,11 @@ func (s *session) refresh(now trigger.Instant) (over []ids.Schedule) {
 		if len(old) > 0 && old[0].ID == item.ID {
 			old = old[1:]
 		}
-		if !same || moved || s.rowsChanged && slices.ContainsFunc(item.Aims, readsRows) {
+		switch {
+		case from != to && item.Rounds(from) != item.Rounds(to):
+			s.queue.Travel(item.Duty(s.facts), zones.Ahead(from, now.Time())-zones.Ahead(to, now.Time()), now)
+		case !same || moved || s.rowsChanged && slices.ContainsFunc(item.Aims, readsRows):
 			s.queue.Set(item.Duty(s.facts), now)
-		}
-		if from != to && item.Rounds(from) != item.Rounds(to) {
-			s.queue.Travel(item.ID, zones.Ahead(from, now.Time())-zones.Ahead(to, now.Time()), now)
 		}
 	}
 	dropBefore(^ids.Schedule(0))
