@@ -62,6 +62,15 @@ func (h *History) DeleteDestination(ctx context.Context, name string) error {
 	return err
 }
 
+// Stands reports whether a destination has been neither deleted nor made anew.
+func (h *History) Stands(ctx context.Context, d Destination) (found bool, err error) {
+	err = h.db.View(ctx, func(tx *sqlstore.Tx) error {
+		found, err = tx.Get(`SELECT 1 FROM destinations WHERE name = ? AND created_ms = ?`, []any{d.Name, int64(d.Created)}, new(int64))
+		return err
+	})
+	return found, err
+}
+
 // Lease is a replica's right to deliver to a destination. It only spares repeats, which are allowed.
 type Lease struct {
 	// Holder is not zero.

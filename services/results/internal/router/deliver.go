@@ -33,6 +33,10 @@ func (r *Router) deliver(ctx context.Context, d history.Destination) (reached hi
 	if err != nil || len(records) == 0 {
 		return reached, 0, err
 	}
+	// Asked after reading, so that it gets nothing from after a deletion that this replica has yet to see.
+	if stands, err := r.history.Stands(ctx, d); !stands {
+		return reached, 0, err
+	}
 	ctx, span := telemetry.Continue(ctx, parent, "results.deliver", trace.SpanKindClient)
 	defer span.End()
 	span.SetAttributes(label(d), attribute.Int("muster.runs", len(records)))
