@@ -72,10 +72,7 @@ func TestANewLeaderKeepsTheAgeingAndTheBudget(t *testing.T) {
 	a, s := startArbiters(t)
 	s.set(1, "", steadyAgeing, "basePriority: 1000")
 	s.join(2)
-	// The answer is held on its way, so the run takes the budget without taking a core.
 	holder := s.occupy(s.high, "holder", 0)
-	s.links[0].ToServer.Hold()
-	s.open()
 	waiter := s.once(s.low, "waiter", trivialSQL, 1)
 	first := awaitLeader(t, a.replicas...)
 	leader, standby := a.replicas[first], a.replicas[1-first]
@@ -91,7 +88,7 @@ func TestANewLeaderKeepsTheAgeingAndTheBudget(t *testing.T) {
 	}
 	a.askReplica(t, standby, holder.Name, waiter.Name, int64(after.Ageing)+2)
 	checkEqual(t, "starts while the budget was full", s.count("run started", waiter.Name), 0)
-	s.links[0].ToServer.Release()
+	s.open()
 	s.finish(holder, 1)
 	s.finish(waiter, 1)
 }

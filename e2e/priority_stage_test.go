@@ -51,7 +51,6 @@ type stage struct {
 	t                *testing.T
 	admin, low, high *rig.Client
 	agents           []*rig.Agent
-	links            []*rig.Link
 	venue            *venue
 	label            string
 }
@@ -84,9 +83,8 @@ func (s *stage) set(budget int, settings, low, high string) {
 func (s *stage) join(n int, flags ...string) {
 	token := s.admin.Token()
 	for i := range n {
-		name, link := fmt.Sprint(s.label, "-", i), rig.NewLink(s.t, s.venue.queues[i%len(s.venue.queues)].NodeAddress)
-		s.links = append(s.links, link)
-		s.agents = append(s.agents, rig.StartAgent(s.t, programs, token, name, append([]string{"--server", link.Address, "--label", "node=" + name}, flags...)...))
+		name, address := fmt.Sprint(s.label, "-", i), s.venue.queues[i%len(s.venue.queues)].NodeAddress
+		s.agents = append(s.agents, rig.StartAgent(s.t, programs, token, name, append([]string{"--server", address, "--label", "node=" + name}, flags...)...))
 	}
 }
 

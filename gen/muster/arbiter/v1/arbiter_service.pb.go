@@ -28,8 +28,9 @@ const (
 type ExchangeRequest struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Replica uint64                 `protobuf:"fixed64,1,opt,name=replica,proto3" json:"replica,omitempty"`
-	// In a stream's first report, the other replicas that are alive. A new leader raises no share
-	// until it has heard theirs.
+	// In a stream's first report, the other replicas that are alive. A new leader changes no share
+	// until it has heard theirs, or for 3 seconds. A replica that has lost a leader adds 0, which
+	// stands for those that it cannot know of.
 	Peers []uint64 `protobuf:"fixed64,2,rep,packed,name=peers,proto3" json:"peers,omitempty"`
 	// The last grant that it has applied in this stream, or 0.
 	Serial uint64 `protobuf:"varint,3,opt,name=serial,proto3" json:"serial,omitempty"`

@@ -13,21 +13,24 @@ import (
 )
 
 func (k *Keeper) stayLinked(ctx context.Context) {
+	var unknown []uint64
 	for ok := true; ok; ok = retry.Pause(ctx, redial) {
-		err := k.exchange(ctx)
+		err := k.exchange(ctx, unknown)
 		k.Pool.Lock()
 		lost := k.linked
 		k.reports, k.linked = nil, false
 		k.apply(arbiter.Grant{Share: k.Pool.Grant().Share}) // all else in a grant holds only for its stream
 		k.Pool.Unlock()
 		if lost && ctx.Err() == nil {
+			// A wipe of the store changes the leader and hides the other replicas at the same time.
+			unknown = []uint64{0}
 			k.log.Warn("lost the arbiter, and going on within the last share", "error", err)
 		}
 	}
 }
 
-// exchange reports and takes grants until the stream breaks.
-func (k *Keeper) exchange(ctx context.Context) error {
+// exchange reports and takes grants until the stream breaks. peers are those to name besides the live ones.
+func (k *Keeper) exchange(ctx context.Context, peers []uint64) error {
 	var sending sync.WaitGroup
 	defer sending.Wait()
 	ctx, hangUp := context.WithCancelCause(ctx)
@@ -47,7 +50,7 @@ func (k *Keeper) exchange(ctx context.Context) error {
 	k.reports = reports
 	reports <- k.Pool.Report()
 	k.Pool.Unlock()
-	sending.Go(func() { k.send(ctx, stream, reports, survey.Peers()) })
+	sending.Go(func() { k.send(ctx, stream, reports, append(survey.Peers(), peers...)) })
 	for {
 		message, err := stream.Recv()
 		if err != nil {
